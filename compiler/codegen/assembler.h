@@ -1,0 +1,58 @@
+// Collects tensors and instructions, plans their memory and writes a Program's two sections.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "runtime/format/program.h"
+
+namespace neutronkit {
+
+struct AssemblyOptions {
+  bool profiling = false;       // Declare a profile buffer.
+  bool fetch_constants = false;  // Declare a buffer that constants are staged through.
+};
+
+struct Assembly {
+  std::vector<uint8_t> microcode;
+  std::vector<uint8_t> weights;
+};
+
+// Throws std::length_error when a tensor, the weights or the scratch would exceed kMaxBytes.
+class Assembler {
+ public:
+  using Id = uint32_t;
+
+  // The program's inputs and outputs are in the order of these calls. Outputs may be read too.
+  Id input(size_t bytes);
+  Id output(size_t bytes);
+  Id temporary(size_t bytes);
+  // Equal contents are stored once.
+  Id constant(std::span<const std::byte> contents);
+  template <class T>
+  Id constant(const std::vector<T>& values) {
+    return constant(std::as_bytes(std::span(values)));
+  }
+
+  // Appends an instruction and returns it, zeroed, for its parameters to be filled in. The
+  // reference lasts until the next call.
+  Instruction& emit(Opcode opcode, std::initializer_list<Id> inputs, Id output);
+  size_t instruction_count() const { return instructions_.size(); }
+
+  // Does not verify the result: `load_program` does.
+  Assembly finish(const AssemblyOptions& options = {}) const;
+
+ private:
+  Id add(Place place, size_t offset, size_t bytes);
+
+  std::vector<Tensor> tensors_;
+  std::vector<Instruction> instructions_;
+  std::vector<uint8_t> weights_;
+  std::unordered_multimap<size_t, Id> constants_by_hash_;
+};
+
+}  // namespace neutronkit

@@ -1,0 +1,6 @@
+add_subdirectory(format)
+add_subdirectory(kernels)
+add_subdirectory(interpreter)
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Generic")
+  add_subdirectory(host)
+endif()

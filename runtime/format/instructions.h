@@ -1,0 +1,201 @@
+// The instructions of a Program, exactly as they lie in the file: 32-bit little-endian fields,
+// read in place. Tensors are dense int8 arrays unless an instruction says otherwise; their shapes
+// live in the instructions, so a reshape costs nothing. runtime/kernels/scalar defines the results.
+#pragma once
+
+#include <cstdint>
+
+namespace neutronkit {
+
+// Stored in files: append, never renumber.
+enum class Opcode : uint32_t {
+  kConv,         // conv:    image, weights [out][ky][kx][in / groups], Channel[out]
+  kDepthwise,    // conv:    image, weights [ky][kx][out], Channel[out]
+  kMaxPool,      // pool:    image
+  kAveragePool,  // pool:    image
+  kAdd,          // binary:  a, b
+  kBinary,       // binary:  a, b (every BinaryKind but kAdd and kSubtract)
+  kTable,        // table:   values, 256 results indexed by the value's byte read as unsigned
+  kCopy,         // copy:    source
+  kReduce,       // reduce:  values
+  kSoftmax,      // softmax: logits, int32[256] of exp(-difference to the row's maximum) in Q0.31
+  kResize,       // resize:  image, Tap[out_height + out_width]
+  kMatMul,       // matmul:  a [batch][rows][depth], b [batch][columns][depth]
+  kQuantize,     // convert: float32 values
+  kDequantize,   // convert: int8 values; the output is float32
+};
+constexpr uint32_t kOpcodeCount = 14;
+
+constexpr int kMaxRank = 6;
+
+// The real factor multiplier * 2^(shift - 31), applied with TFLite's two roundings.
+struct Rescale {
+  int32_t multiplier;  // At least 0.
+  int32_t shift;       // -31 to 30.
+};
+
+// What follows a rescale: add the zero point, then clamp. A fused activation narrows the bounds.
+struct OutputRange {
+  int32_t zero_point;
+  int32_t min;
+  int32_t max;
+};
+
+// One output channel of a convolution. The input's zero point is folded in: `bias` is the model's
+// bias minus zero_point * sum(weights), so kernels multiply raw inputs. Sums wrap modulo 2^32.
+struct Channel {
+  int32_t bias;
+  Rescale rescale;
+};
+
+// A window sliding over NHWC images. Output row y starts at input row y * stride_y - pad_top; the
+// padding below and to the right is whatever the output size implies.
+struct Window {
+  int32_t batch;
+  int32_t in_height, in_width, in_channels;
+  int32_t out_height, out_width, out_channels;
+  int32_t kernel_height, kernel_width;
+  int32_t stride_y, stride_x;
+  int32_t dilation_y, dilation_x;
+  int32_t pad_top, pad_left;
+};
+
+// Taps outside the image read `input_zero_point`. A fully connected layer is a 1x1 convolution
+// over one image row. In kDepthwise `groups` is in_channels, and output channel c reads input
+// channel c / (out_channels / in_channels).
+struct Conv {
+  Window window;
+  int32_t groups;
+  int32_t input_zero_point;
+  OutputRange output;
+};
+
+// Taps outside the image are skipped, unless `padding_counts` is 1: they then read `pad_value`.
+// Averages round half away from zero. Dilation is 1, and the channel count does not change.
+struct Pool {
+  Window window;
+  int32_t padding_counts;
+  int32_t pad_value;
+  int32_t min;
+  int32_t max;
+};
+
+// With a and b less their zero points, and each result then passed through `output`:
+enum class BinaryKind : uint32_t {
+  kAdd,                // result(a_rescale(a << 20) + b_rescale(b << 20))
+  kSubtract,           // result(a_rescale(a << 20) - b_rescale(b << 20))
+  kMultiply,           // result(a * b)
+  kMaximum,            // max(a, b)
+  kMinimum,            // min(a, b)
+  kPrelu,              // a >= 0 ? a_rescale(a) : result(a * b)
+  kSquaredDifference,  // result((a_rescale(a << 7) - b_rescale(b << 7))^2)
+};
+
+struct Operand {
+  uint32_t broadcast_axes;  // Bit i: the operand has size 1 on axis i of the output's shape.
+  int32_t zero_point;
+  Rescale rescale;
+};
+
+// `shape` is the output's, with neighbouring axes merged where possible and ones in front.
+struct Binary {
+  BinaryKind kind;
+  int32_t shape[kMaxRank];
+  Operand a, b;
+  Rescale result;
+  OutputRange output;
+};
+
+struct Table {
+  int32_t count;
+};
+
+// Byte i of a strided view lies at offset + sum(index[axis] * strides[axis]).
+struct View {
+  int32_t offset;
+  int32_t strides[kMaxRank];
+};
+
+// Transposes, slices, concatenations, pads and fills: source strides may be zero or negative.
+// Axes are merged where possible, with ones in front. It is the one instruction that may write
+// only a part of its output; several then complete the tensor before anything reads it.
+struct Copy {
+  int32_t shape[kMaxRank];
+  View source, target;
+};
+
+enum class ReduceKind : uint32_t {
+  kSum,      // output(rescale(bias + sum)); a mean has its divisor in `rescale`.
+  kMaximum,  // The rest ignore bias, rescale and output.
+  kMinimum,
+  kArgMax,  // These two write int32, and the first of equal values wins.
+  kArgMin,
+};
+
+// [outer][count][inner] to [outer][inner].
+struct Reduce {
+  ReduceKind kind;
+  int32_t outer, count, inner;
+  int32_t bias;
+  Rescale rescale;
+  OutputRange output;
+};
+
+// The output has scale 1/256 and zero point -128.
+struct Softmax {
+  int32_t rows, depth;
+};
+
+// Where one output row or column of a resize comes from.
+struct Tap {
+  int32_t lower, upper;
+  int32_t upper_weight;  // 0 to 1024; `lower` has the rest.
+};
+
+// Bilinear, rounding half away from zero; with `nearest` 1, a gather of each Tap's `lower`.
+struct Resize {
+  int32_t batch, channels;
+  int32_t in_height, in_width;
+  int32_t out_height, out_width;
+  int32_t nearest;
+};
+
+struct MatMul {
+  int32_t batch, rows, columns, depth;
+  int32_t a_zero_point, b_zero_point;
+  Rescale rescale;
+  OutputRange output;
+};
+
+// Quantizing divides by `scale` in float32, rounds half away from zero and saturates; NaN gives
+// the zero point.
+struct Convert {
+  int32_t count;
+  float scale;
+  int32_t zero_point;
+};
+
+constexpr int kMaxInputs = 3;
+constexpr uint32_t kNoTensor = 0xFFFFFFFF;
+
+struct Instruction {
+  Opcode opcode;
+  uint32_t inputs[kMaxInputs];  // Indices of tensors, in Opcode's order; then kNoTensor.
+  uint32_t output;
+  union {
+    uint32_t words[21];  // First, so that `Instruction{}` zeroes every byte.
+    Conv conv;
+    Pool pool;
+    Binary binary;
+    Table table;
+    Copy copy;
+    Reduce reduce;
+    Softmax softmax;
+    Resize resize;
+    MatMul matmul;
+    Convert convert;
+  };
+};
+static_assert(sizeof(Instruction) == 104);
+
+}  // namespace neutronkit

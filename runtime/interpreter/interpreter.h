@@ -1,0 +1,22 @@
+// Runs a Program in place, one instruction at a time, with no heap.
+#pragma once
+
+#include "runtime/format/program.h"
+#include "runtime/kernels/kernel.h"
+
+namespace neutronkit {
+
+// The caller's buffers for one run, of the sizes that the Program states.
+struct Memory {
+  const void* const* inputs;
+  void* const* outputs;
+  void* scratch;  // Aligned to 4 bytes.
+};
+
+// Where the tensors of one of the program's instructions are.
+Buffers locate(const Program& program, const Instruction& instruction, const Memory& memory);
+
+// `kernels` has a kernel for each opcode that the program uses.
+void interpret(const Program& program, const KernelSet& kernels, const Memory& memory);
+
+}  // namespace neutronkit
