@@ -1,0 +1,1 @@
+"""What is known about a model file, and how it is shown: as text, JSON or HTML."""
