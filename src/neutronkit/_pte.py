@@ -185,8 +185,8 @@ class _Table:
         return [_Table(self._data, at) for at in range(start, start + len(items), 4)]
 
 
-def _indices(table: _Table, slot: int, count: int) -> tuple[int, ...]:
-    indices = table.numbers(slot, "I")
+def _indices(table: _Table, slot: int, count: int, code: str = "I") -> tuple[int, ...]:
+    indices = table.numbers(slot, code)
     if any(index >= count for index in indices):
         raise IndexError(slot)
     return indices
@@ -267,7 +267,7 @@ class _Program:
         return Tensor(
             shape=shape,
             dtype=dtype,
-            dim_order=_indices(tensor, 3, len(shape)),
+            dim_order=_indices(tensor, 3, len(shape), "B"),
             nbytes=nbytes,
             pool=allocation.number(0, "I") - 1 if allocation else None,
             offset=allocation.number(1, "I") + (allocation.number(2, "I") << 32)
