@@ -1,0 +1,182 @@
+// The compiler's one representation: operators with TFLite's semantics, over static shapes.
+//
+// It is a normal form of TFLite. Every operator has one output, and its parameters are attributes
+// rather than tensors. Builtins that only move data (SPLIT, PACK, SPACE_TO_DEPTH...) are spelled
+// with the few below. Images are NHWC, and axes are never negative.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <variant>
+#include <vector>
+
+#include "compiler/graph/value.h"
+
+namespace neutronkit {
+
+using ValueId = int32_t;
+using Pair = std::array<int64_t, 2>;  // Along the height, then along the width.
+
+// Each comment begins with the operator's inputs.
+namespace op {
+
+// The padding below and to the right is whatever the output's size implies.
+struct Window {
+  Pair kernel{1, 1};
+  Pair stride{1, 1};
+  Pair dilation{1, 1};
+  Pair pad_before{0, 0};
+};
+
+// image, weights [out][ky][kx][in / groups] (depthwise: [1][ky][kx][out]), bias
+struct Conv {
+  Window window;
+  bool depthwise = false;
+};
+
+// image, weights [out][ky][kx][in], bias. `pad_before` is cropped from the result.
+struct TransposeConv {
+  Window window;
+};
+
+// x [...][in], weights [out][in], bias
+struct FullyConnected {};
+
+// a [...][rows][depth], b [...][depth][columns], with equal leading axes
+struct MatMul {};
+
+// image. Padding is left out of the window, unless `padding_counts`: it then holds `pad_value`.
+struct Pool {
+  enum Kind { kMax, kAverage } kind = kMax;
+  Window window;
+  bool padding_counts = false;
+  int32_t pad_value = 0;
+};
+
+// image
+struct Resize {
+  enum Kind { kBilinear, kNearest } kind = kBilinear;
+  bool align_corners = false;
+  bool half_pixel_centers = false;
+};
+
+// a, b, broadcast as in NumPy. The builder gives both the rank of the output.
+struct Binary {
+  enum Kind { kAdd, kSub, kMul, kMaximum, kMinimum, kPrelu, kSquaredDifference, kDiv } kind = kAdd;
+};
+
+// x. kConvert is QUANTIZE or DEQUANTIZE, as the two tensors' types say.
+struct Unary {
+  enum Kind {
+    kConvert,
+    kRelu,
+    kRelu6,
+    kReluN1To1,
+    kRelu0To1,
+    kLeakyRelu,
+    kLogistic,
+    kTanh,
+    kHardSwish,
+    kAbs,
+    kRsqrt,
+    kExp,
+    kLog,
+    kElu,
+    kGelu,
+    kGeluTanh,
+    kSqrt,
+    kSquare,
+    kNeg,
+    kSin,
+    kCos,
+    kFloor,
+    kCeil,
+    kRound,
+  } kind = kConvert;
+  float alpha = 0;  // The slope of kLeakyRelu.
+};
+
+// x, along its last axis
+struct Softmax {
+  float beta = 1;
+};
+
+// x. The axes are sorted and distinct.
+struct Reduce {
+  enum Kind { kMean, kSum, kMax, kMin, kArgMax, kArgMin } kind = kMean;
+  Dims axes;
+  bool keep_dims = false;
+};
+
+// any number of parts
+struct Concat {
+  int64_t axis = 0;
+};
+
+// x. The sizes are the output's. The builder's steps are all 1.
+struct Slice {
+  Dims begin, step;
+};
+
+// x. The amounts after each axis are whatever the output's shape implies.
+struct Pad {
+  enum Mode { kConstant, kReflect, kSymmetric } mode = kConstant;
+  Dims before;
+  int32_t value = 0;  // As stored, for kConstant.
+};
+
+// x. Output axis i is input axis permutation[i].
+struct Transpose {
+  Dims permutation;
+};
+
+// x
+struct Reshape {};
+
+}  // namespace op
+
+using Attributes =
+    std::variant<op::Conv, op::TransposeConv, op::FullyConnected, op::MatMul, op::Pool, op::Resize,
+                 op::Binary, op::Unary, op::Softmax, op::Reduce, op::Concat, op::Slice, op::Pad,
+                 op::Transpose, op::Reshape>;
+
+// Bounds on stored int8 values: a fused activation.
+struct Clamp {
+  int32_t min = -128;
+  int32_t max = 127;
+
+  bool operator==(const Clamp&) const = default;
+};
+
+struct Operator {
+  Attributes attributes;
+  std::vector<ValueId> inputs;
+  ValueId output = 0;
+  // Where it came from: the builder's source ids, or operator indices of a TFLite file.
+  std::vector<int32_t> sources;
+  Clamp clamp;  // The builder never fuses activations.
+
+  template <class T>
+  const T* as() const {
+    return std::get_if<T>(&attributes);
+  }
+};
+
+struct Graph {
+  std::vector<Value> values;
+  std::vector<Operator> operators;  // Each comes after the producers of its inputs.
+  std::vector<ValueId> inputs;
+  std::vector<ValueId> outputs;
+
+  // Invalidates references to values.
+  ValueId add(Value value);
+  const Value& operator[](ValueId id) const { return values[id]; }
+};
+
+// For each value, how many operator inputs and graph outputs it is.
+std::vector<int32_t> count_uses(const Graph& graph);
+
+// Drops the operators that no output depends on. Values keep their ids.
+void remove_dead_operators(Graph& graph);
+
+}  // namespace neutronkit

@@ -1,0 +1,78 @@
+// A tensor of a Graph: static shape, element type, quantization and, for a constant, contents.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace neutronkit {
+
+// One number for each of some axes: sizes, a permutation, strides, paddings.
+using Dims = std::vector<int64_t>;
+
+int64_t element_count(std::span<const int64_t> shape);
+// In elements, for row-major order.
+Dims dense_strides(const Dims& shape);
+// result[i] = dims[permutation[i]]. Permuting by p and then by q is permuting by permuted(p, q).
+Dims permuted(const Dims& dims, const Dims& permutation);
+Dims inverse_permutation(const Dims& permutation);
+Dims identity_permutation(size_t rank);
+
+enum class ElementType { kInt8, kUint8, kInt32, kInt64, kFloat32 };
+
+int64_t element_bytes(ElementType type);
+
+// real = scale * (stored - zero_point)
+struct Quantization {
+  float scale = 0;
+  int32_t zero_point = 0;
+
+  bool operator==(const Quantization&) const = default;
+};
+
+using Buffer = std::vector<std::byte>;
+
+struct Value {
+  std::string name;  // May be empty, except on the graph's inputs and outputs.
+  ElementType type = ElementType::kInt8;
+  Dims shape;
+  Quantization quantization;
+  // Weights may instead have one scale for each index of `channel_axis`, and zero point 0.
+  std::vector<float> channel_scales;
+  int64_t channel_axis = 0;
+  bool constant = false;
+  // Null unless constant, and also while partitioning, when only the shapes of weights are known.
+  std::shared_ptr<const Buffer> data;
+
+  int64_t rank() const { return std::ssize(shape); }
+  int64_t count() const { return element_count(shape); }
+  int64_t bytes() const { return count() * element_bytes(type); }
+  float scale_of_channel(int64_t channel) const {
+    return channel_scales.empty() ? quantization.scale : channel_scales[channel];
+  }
+  template <class T>
+  std::span<const T> elements() const {
+    return {reinterpret_cast<const T*>(data->data()), data->size() / sizeof(T)};
+  }
+};
+
+template <class T>
+std::shared_ptr<const Buffer> make_buffer(const std::vector<T>& elements) {
+  const auto bytes = std::as_bytes(std::span(elements));
+  return std::make_shared<const Buffer>(bytes.begin(), bytes.end());
+}
+
+// A tensor to be computed, with the type and the quantization of `model`.
+Value activation_like(const Value& model, Dims shape);
+
+// These keep type and quantization and drop the name. A constant's contents and channel scales are
+// rearranged too.
+Value transposed(const Value& value, const Dims& permutation);
+Value sliced(const Value& value, const Dims& begin, const Dims& step, const Dims& shape);
+// Throws std::invalid_argument if the axis of the channel scales does not survive.
+Value reshaped(const Value& value, const Dims& shape);
+
+}  // namespace neutronkit

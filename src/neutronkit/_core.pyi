@@ -1,0 +1,192 @@
+"""Types of the C++ extension."""
+
+from collections.abc import Sequence
+from typing import Literal, NotRequired, TypeAlias, TypedDict
+
+# ---- Building a graph (bindings/graph.cpp) ----
+
+_Quantization: TypeAlias = tuple[float, int]  # Scale and zero point.
+
+class Refusal(Exception):
+    """The target cannot take an operator. `args` is (reason, remedy); the remedy may be empty."""
+
+class Value:
+    """A tensor of one Graph, in PyTorch's axis order."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def quantization(self) -> _Quantization: ...
+    @property
+    def is_constant(self) -> bool: ...
+
+class Graph:
+    """Builds int8 operators that the imxrt700 takes, from PyTorch's shapes, axes and arguments.
+
+    Any method may raise Refusal, after which the graph is still usable. Axes may be negative, and
+    a pair may be given as one number in a list. A method with no `output` keeps its input's
+    quantization, or has the one that TFLite prescribes; `requantize` leads to any other.
+    """
+
+    source: int  # Recorded on every operator built from now on.
+
+    def __init__(self) -> None: ...
+    def input(
+        self,
+        name: str,
+        shape: Sequence[int],
+        quantization: _Quantization,
+        channels_last: bool = False,
+    ) -> Value:
+        """With `channels_last`, the TFLite tensor has axis 1 moved to the end."""
+    def output(self, name: str, x: Value, channels_last: bool = False) -> None:
+        """`x` may be an input, a constant or an output already."""
+    def constant(
+        self,
+        shape: Sequence[int],
+        dtype: Literal["int8", "int32"],
+        data: bytes | None,
+        scales: Sequence[float],
+        zero_point: int = 0,
+        axis: int = 0,
+    ) -> Value:
+        """One scale, or one per index of `axis`. `data` is None when only refusals are wanted."""
+    def conv(
+        self,
+        x: Value,
+        weight: Value,
+        bias: Value | None,
+        stride: Sequence[int],
+        padding: Sequence[int],
+        dilation: Sequence[int],
+        groups: int,
+        output: _Quantization,
+    ) -> Value:
+        """Rank 3 or 4, with any groups. A bias is taken to have scale input * weight."""
+    def conv_transpose(
+        self,
+        x: Value,
+        weight: Value,
+        bias: Value | None,
+        stride: Sequence[int],
+        padding: Sequence[int],
+        output_padding: Sequence[int],
+        dilation: Sequence[int],
+        groups: int,
+        output: _Quantization,
+    ) -> Value: ...
+    def linear(self, x: Value, weight: Value, bias: Value | None, output: _Quantization) -> Value:
+        """`x` has any rank, and `weight` is a constant [out, in]."""
+    def matmul(self, a: Value, b: Value, output: _Quantization) -> Value:
+        """Rank 2 or more, with equal leading axes."""
+    def max_pool(
+        self,
+        x: Value,
+        kernel: Sequence[int],
+        stride: Sequence[int],
+        padding: Sequence[int],
+        dilation: Sequence[int],
+        ceil_mode: bool,
+    ) -> Value:
+        """Pools take [N, C, H, W] or [C, H, W]. An empty stride is the kernel."""
+    def average_pool(
+        self,
+        x: Value,
+        kernel: Sequence[int],
+        stride: Sequence[int],
+        padding: Sequence[int],
+        ceil_mode: bool,
+        count_include_pad: bool,
+    ) -> Value: ...
+    def adaptive_pool(
+        self, kind: Literal["max", "average"], x: Value, size: Sequence[int]
+    ) -> Value: ...
+    def resize(
+        self,
+        kind: Literal["bilinear", "nearest"],
+        x: Value,
+        size: Sequence[int],
+        align_corners: bool = False,
+    ) -> Value: ...
+    def binary(
+        self,
+        kind: Literal["add", "sub", "mul", "maximum", "minimum", "prelu"],
+        a: Value,
+        b: Value,
+        output: _Quantization,
+    ) -> Value:
+        """Broadcasts as PyTorch does, so a rank-1 slope of "prelu" lies along axis 1."""
+    def unary(
+        self,
+        kind: Literal[
+            "abs", "exp", "log", "rsqrt", "neg", "hardswish", "leaky_relu", "sigmoid", "tanh"
+        ],
+        x: Value,
+        output: _Quantization,
+        alpha: float = 0.0,
+    ) -> Value: ...
+    def clamp(
+        self, x: Value, low: float | None, high: float | None, output: _Quantization
+    ) -> Value:
+        """Also ReLU, ReLU6 and hardtanh."""
+    def requantize(self, x: Value, output: _Quantization) -> Value:
+        """`x` itself if nothing changes."""
+    def softmax(self, x: Value, axis: int) -> Value: ...
+    def reduce(
+        self,
+        kind: Literal["mean", "sum", "max", "min"],
+        x: Value,
+        axes: Sequence[int],
+        keep_dims: bool,
+        output: _Quantization,
+    ) -> Value:
+        """No axes means all of them."""
+    def concat(self, parts: Sequence[Value], axis: int, output: _Quantization) -> Value: ...
+    def slice(
+        self, x: Value, axis: int, start: int | None, end: int | None, step: int = 1
+    ) -> Value:
+        """Bounds wrap and clip as in Python."""
+    def pad(
+        self,
+        x: Value,
+        amounts: Sequence[int],
+        mode: Literal["constant", "reflect", "replicate", "circular"] = "constant",
+        value: float = 0.0,
+    ) -> Value:
+        """`amounts` are pairs from the last axis backwards; negative ones crop."""
+    def permute(self, x: Value, axes: Sequence[int]) -> Value:
+        """Permuting, reshaping or slicing a constant gives a constant."""
+    def reshape(self, x: Value, shape: Sequence[int]) -> Value:
+        """One size may be -1."""
+    def expand(self, x: Value, shape: Sequence[int]) -> Value: ...
+    def to_tflite(self) -> ModelRecord:
+        """Optimizes the layout and gives what `_tflite.write_tflite` takes."""
+
+def target_limits() -> dict[str, list[str]]:
+    """For each method of Graph that has limits, the sentences that state them."""
+
+class TensorRecord(TypedDict):
+    name: str
+    type: str  # A name of the schema's TensorType.
+    shape: Sequence[int]
+    scales: Sequence[float]
+    zero_points: Sequence[int]
+    quantized_dimension: int
+    buffer: int  # An index into the model's buffers; an empty one is no constant.
+    is_variable: bool
+    is_sparse: bool
+
+class OperatorRecord(TypedDict):
+    opcode: str  # A name of the schema's BuiltinOperator, or "CUSTOM:" and the custom code.
+    inputs: Sequence[int]
+    outputs: Sequence[int]
+    options_type: str  # A name of the schema's BuiltinOptions.
+    options: dict[str, float | Sequence[int]]
+    sources: NotRequired[Sequence[int]]  # From `Graph.to_tflite`: the values of `Graph.source`.
+
+class ModelRecord(TypedDict):
+    tensors: list[TensorRecord]
+    operators: list[OperatorRecord]
+    buffers: list[bytes]
+    inputs: Sequence[int]
+    outputs: Sequence[int]
