@@ -29,9 +29,9 @@ struct ProgramHeader {
   uint32_t weight_bytes;
   uint32_t kernel_bytes;  // 0: the kernels are part of the driver.
   uint32_t scratch_bytes;
-  uint32_t profile_bytes;   // 0, or kProfileRecordBytes for each instruction and one more.
+  uint32_t profile_bytes;   // 0, or `profile_bytes_for` the instructions.
   uint32_t debug_bytes;     // 0.
-  uint32_t prefetch_bytes;  // 0, or room for any one instruction's constants, each aligned.
+  uint32_t prefetch_bytes;  // 0, or at least every instruction's `staged_bytes`.
   uint32_t input_count;
   uint32_t output_count;
   uint32_t reserved;  // 0.
@@ -40,15 +40,20 @@ static_assert(sizeof(ProgramHeader) == 64);
 
 constexpr uint32_t kProfileRecordBytes = 16;
 
+constexpr uint32_t profile_bytes_for(uint32_t instruction_count) {
+  return (instruction_count + 1) * kProfileRecordBytes;
+}
+
 enum class Place : uint32_t { kInput, kOutput, kWeights, kScratch };
 
-// The table starts with the inputs and then the outputs, which are the caller's buffers. Scratch
-// tensors are listed in the order of their first write, and are not read before it. A tensor is
-// one value for its whole life, so an engine may ignore scratch offsets and lay out its own arena.
+// The table starts with the inputs and then the outputs, which are the caller's buffers. A tensor
+// is one value for its whole life, written by one instruction or by several kCopy and only then
+// read, so an engine may ignore scratch offsets and lay out its own arena.
 struct Tensor {
   Place place;
   uint32_t offset;  // Within the weights or the scratch, a multiple of 4; otherwise 0.
   uint32_t bytes;
+  uint32_t writer;  // For outputs and scratch, the instruction that completes it; otherwise 0.
 };
 
 // A view of verified sections, which must outlive it.
@@ -69,5 +74,8 @@ Result<Program> load_program(Bytes microcode, Bytes weights);
 
 // The value of ProgramHeader::checksum, for sections of exactly the header's sizes.
 uint32_t program_checksum(Bytes microcode, Bytes weights);
+
+// The room that an instruction's constants take when laid end to end, each aligned.
+uint32_t staged_bytes(const Tensor* tensors, const Instruction& instruction);
 
 }  // namespace neutronkit

@@ -1,0 +1,12 @@
+// The part of the verifier that knows each opcode's parameters.
+#pragma once
+
+#include "runtime/format/program.h"
+
+namespace neutronkit {
+
+// Whether the parameters are in range and match the sizes of the instruction's tensors. The
+// tensor table, and the instruction's indices into it, have been checked.
+bool parameters_fit(const Program& program, const Instruction& instruction);
+
+}  // namespace neutronkit

@@ -1,0 +1,1 @@
+neutronkit_room(host STANDARD 17 USES format kernels interpreter SOURCES plan.cpp)

@@ -1,0 +1,1 @@
+neutronkit_room(interpreter STANDARD 17 USES format kernels SOURCES interpreter.cpp)

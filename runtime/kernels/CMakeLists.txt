@@ -1,0 +1,10 @@
+neutronkit_room(kernels STANDARD 17 USES format SOURCES
+  scalar/binary.cpp
+  scalar/conv.cpp
+  scalar/convert.cpp
+  scalar/kernel_set.cpp
+  scalar/matmul.cpp
+  scalar/move.cpp
+  scalar/pool.cpp
+  scalar/reduce.cpp
+  scalar/softmax.cpp)

@@ -1,0 +1,8 @@
+#include "runtime/kernels/scalar/scalar.h"
+
+namespace neutronkit::scalar {
+
+const KernelSet kKernels = {{conv, depthwise, max_pool, average_pool, binary, binary, table, copy,
+                             reduce, softmax, resize, matmul, quantize, dequantize}};
+
+}  // namespace neutronkit::scalar
