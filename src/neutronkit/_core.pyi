@@ -1,7 +1,10 @@
 """Types of the C++ extension."""
 
-from collections.abc import Sequence
-from typing import Literal, NotRequired, TypeAlias, TypedDict
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NotRequired, TypeAlias, TypedDict
+
+import numpy as np
+from numpy.typing import NDArray
 
 # ---- Building a graph (bindings/graph.cpp) ----
 
@@ -190,3 +193,40 @@ class ModelRecord(TypedDict):
     buffers: list[bytes]
     inputs: Sequence[int]
     outputs: Sequence[int]
+
+# bindings/simulator.cpp
+
+def available_isas() -> list[str]: ...
+def selected_isa() -> str: ...
+
+class Engine:
+    @property
+    def input_bytes(self) -> list[int]: ...
+    @property
+    def output_bytes(self) -> list[int]: ...
+
+class Simulator(Engine):
+    def __init__(self, microcode: bytes, weights: bytes, isa: str | None = None) -> None: ...
+    @property
+    def isa(self) -> str: ...
+    def run(self, inputs: Sequence[bytes]) -> list[bytes]: ...
+    def profile(self, inputs: Sequence[bytes], runs: int) -> list[float]:
+        """Each instruction's shortest time, in seconds."""
+
+# bindings/caller.cpp
+
+_Form: TypeAlias = tuple[np.dtype[Any], Sequence[int], Sequence[int]]
+
+class Caller:
+    def __init__(
+        self,
+        engine: Engine,
+        inputs: Sequence[_Form],
+        outputs: Sequence[_Form],
+        conform: Callable[[tuple[Any, ...]], Sequence[NDArray[Any]]],
+        stateful: bool,
+    ) -> None: ...
+    def run(self, *inputs: Any) -> list[NDArray[Any]]: ...
+    def _run_packed(
+        self, inputs: list[NDArray[Any]], outputs: list[NDArray[Any]], count: int
+    ) -> None: ...
