@@ -13,7 +13,7 @@
 namespace neutronkit {
 
 struct AssemblyOptions {
-  bool profiling = false;       // Declare a profile buffer.
+  bool profiling = false;        // Declare a profile buffer.
   bool fetch_constants = false;  // Declare a buffer that constants are staged through.
 };
 

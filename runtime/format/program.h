@@ -9,7 +9,7 @@
 
 namespace neutronkit {
 
-constexpr uint32_t kProgramMagic = 0x706F4B4E;   // "NKop"
+constexpr uint32_t kProgramMagic = 0x706F4B4E;       // "NKop"
 constexpr uint32_t kNxpMicrocodeMagic = 0x64434D6E;  // "nMCd"
 constexpr uint32_t kProgramVersion = 1;
 

@@ -64,7 +64,7 @@ constexpr T align_up(T bytes) {
   } while (false)
 
 // Declares `name` as the value of a Result, or returns early with its failure.
-#define NK_TRY(name, expression)                           \
-  const auto name##_result = (expression);                 \
+#define NK_TRY(name, expression)                          \
+  const auto name##_result = (expression);                \
   if (!name##_result.ok()) return name##_result.status(); \
   const auto& name = name##_result.value() /* NOLINT(bugprone-macro-parentheses) */

@@ -22,7 +22,8 @@ void resize(const Instruction& instruction, const Buffers& buffers) {
         const int32_t right = op.nearest != 0 ? 0 : x->upper_weight;
         for (int32_t c = 0; c < op.channels; ++c) {
           const auto along_row = [&](int32_t row) {
-            const int8_t* line = buffers.in(0) + (n * op.in_height + row) * op.in_width * op.channels;
+            const int8_t* line =
+                buffers.in(0) + (n * op.in_height + row) * op.in_width * op.channels;
             return line[x->lower * op.channels + c] * (1024 - right) +
                    line[x->upper * op.channels + c] * right;
           };

@@ -22,7 +22,8 @@ void pool(const Pool& op, const Buffers& buffers, int32_t start, Fold fold, Fini
           folded = fold(folded, image[(y * w.in_width + x) * w.in_channels + c]);
         }
       }
-      *out++ = static_cast<int8_t>(std::clamp(finish(folded, patch.taps(), padded), op.min, op.max));
+      *out++ =
+          static_cast<int8_t>(std::clamp(finish(folded, patch.taps(), padded), op.min, op.max));
     }
   });
 }
