@@ -79,6 +79,8 @@ class Form {
 };
 
 std::vector<Form> forms_of(const std::vector<Spec>& specs, const std::vector<size_t>& bytes) {
+  // Not at import, so that `import neutronkit` does not load NumPy.
+  if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
   if (specs.size() != bytes.size()) throw std::logic_error("one spec for each tensor");
   std::vector<Form> forms;
   forms.reserve(specs.size());
@@ -233,7 +235,6 @@ class Caller {
 }  // namespace
 
 void bind_caller(nb::module_& module) {
-  if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
   nb::class_<Caller>(module, "Caller")
       .def(nb::init<nb::object, const std::vector<Spec>&, const std::vector<Spec>&, nb::callable,
                     bool>(),

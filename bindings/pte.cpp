@@ -1,0 +1,163 @@
+// _core.PteMethod: one method of a .pte file, run by ExecuTorch's own Module.
+//
+// Its inputs and outputs are the method's tensors. Other inputs were fixed at export and keep
+// their values.
+#include <executorch/extension/data_loader/buffer_data_loader.h>
+#include <executorch/extension/module/module.h>
+#include <executorch/extension/tensor/tensor_ptr.h>
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/variant.h>
+
+#include <cstdio>
+#include <cstring>
+#include <stdexcept>
+
+#include "engine.h"
+
+namespace nb = nanobind;
+using namespace nb::literals;
+
+namespace neutronkit {
+namespace {
+
+namespace et = executorch::runtime;
+using executorch::extension::Module;
+using executorch::extension::TensorPtr;
+
+using Fixed = std::map<size_t, std::variant<bool, int64_t, double, std::string>>;
+
+void require(et::Error error, const char* action) {
+  if (error == et::Error::Ok) return;
+  char code[8];
+  std::snprintf(code, sizeof(code), "0x%02x", static_cast<unsigned>(error) & 0xFF);
+  throw std::invalid_argument(std::string("ExecuTorch could not ") + action + ": " +
+                              et::to_string(error) + " (" + code + ")");
+}
+
+template <class T>
+T value_of(et::Result<T> result, const char* action) {
+  require(result.error(), action);
+  return std::move(result.get());
+}
+
+// A tensor of that shape, type and layout, with no data yet.
+TensorPtr shell_of(const et::TensorInfo& info) {
+  return executorch::extension::make_tensor_ptr(
+      {info.sizes().begin(), info.sizes().end()}, static_cast<void*>(nullptr),
+      {info.dim_order().begin(), info.dim_order().end()}, {}, info.scalar_type());
+}
+
+bool is_tensor(et::Result<et::Tag> tag) {
+  return tag.ok() && tag.get() == et::Tag::Tensor;
+}
+
+class ModuleSession final : public Session {
+ public:
+  ModuleSession(std::shared_ptr<et::Program> program, std::string name, const Fixed& fixed)
+      : module_(std::move(program)), name_(std::move(name)) {
+    require(module_.load_method(name_), "load the method");
+    const auto meta = value_of(module_.method_meta(name_), "describe the method");
+    arguments_.resize(meta.num_inputs());
+    texts_.reserve(fixed.size());
+    for (size_t i = 0; i < meta.num_inputs(); ++i) {
+      if (is_tensor(meta.input_tag(i))) {
+        inputs_.push_back(shell_of(value_of(meta.input_tensor_meta(i), "describe an input")));
+        arguments_[i] = *inputs_.back();
+      } else if (const auto found = fixed.find(i); found != fixed.end()) {
+        arguments_[i] = std::visit([&](const auto& value) { return boxed(value); }, found->second);
+      }
+    }
+    for (size_t i = 0; i < meta.num_outputs(); ++i) {
+      if (!is_tensor(meta.output_tag(i))) continue;
+      const auto info = value_of(meta.output_tensor_meta(i), "describe an output");
+      outputs_.push_back({i, info.nbytes(), info.is_memory_planned() ? nullptr : shell_of(info)});
+    }
+  }
+
+  void describe(Engine& engine) const {
+    for (const TensorPtr& input : inputs_) engine.input_bytes.push_back(input->nbytes());
+    for (const Output& output : outputs_) engine.output_bytes.push_back(output.bytes);
+  }
+
+  void run(const void* const* inputs, void* const* outputs) override {
+    for (size_t i = 0; i < outputs_.size(); ++i) {
+      if (const TensorPtr& unplanned = outputs_[i].unplanned) {
+        unplanned->unsafeGetTensorImpl()->set_data(outputs[i]);
+        require(module_.set_output(name_, *unplanned, outputs_[i].index), "set an output");
+      }
+    }
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      inputs_[i]->unsafeGetTensorImpl()->set_data(const_cast<void*>(inputs[i]));
+    }
+    const auto results = value_of(module_.execute(name_, arguments_), "run the method");
+    for (size_t i = 0; i < outputs_.size(); ++i) {
+      const auto& result = results.at(outputs_[i].index).toTensor();
+      if (result.nbytes() != outputs_[i].bytes) {
+        throw std::invalid_argument("output " + std::to_string(i) +
+                                    " has a dynamic shape; expected the size it was exported with");
+      }
+      if (result.nbytes() > 0) std::memmove(outputs[i], result.const_data_ptr(), result.nbytes());
+    }
+  }
+
+ private:
+  struct Output {
+    size_t index;
+    size_t bytes;
+    TensorPtr unplanned;  // Set if the caller has to provide the memory.
+  };
+
+  static et::EValue boxed(auto number) { return et::EValue(number); }
+  et::EValue boxed(const std::string& text) {
+    return et::EValue(&texts_.emplace_back(text.data(), text.size()));
+  }
+
+  Module module_;
+  std::string name_;
+  std::vector<TensorPtr> inputs_;
+  std::vector<executorch::aten::ArrayRef<char>> texts_;
+  std::vector<et::EValue> arguments_;
+  std::vector<Output> outputs_;
+};
+
+class PteMethod final : public Engine {
+ public:
+  PteMethod(const nb::bytes& file, std::string name, Fixed fixed)
+      : file_(file.size() / sizeof(Line) + 1), name_(std::move(name)), fixed_(std::move(fixed)) {
+    std::memcpy(file_.data(), file.data(), file.size());
+    module_ = std::make_unique<Module>(
+        std::make_unique<executorch::extension::BufferDataLoader>(file_.data(), file.size()));
+    require(module_->load(et::Program::Verification::InternalConsistency), "read the file");
+    auto session = std::make_unique<ModuleSession>(module_->program(), name_, fixed_);
+    session->describe(*this);
+    first_ = std::move(session);
+  }
+
+  std::unique_ptr<Session> open() const override {
+    if (first_) return std::move(first_);
+    return std::make_unique<ModuleSession>(module_->program(), name_, fixed_);
+  }
+
+ private:
+  // Payloads are used in place, and are aligned only if the file is.
+  struct alignas(64) Line {
+    char bytes[64];
+  };
+
+  std::vector<Line> file_;
+  std::string name_;
+  Fixed fixed_;
+  std::unique_ptr<Module> module_;
+  mutable std::unique_ptr<Session> first_;  // Loaded to check the method; guarded by the GIL.
+};
+
+}  // namespace
+
+void bind_pte(nb::module_& module) {
+  nb::class_<PteMethod, Engine>(module, "PteMethod")
+      .def(nb::init<const nb::bytes&, std::string, Fixed>(), "file"_a, "name"_a, "fixed"_a);
+}
+
+}  // namespace neutronkit
