@@ -8,3 +8,7 @@ neutronkit_room(kernels STANDARD 17 USES format SOURCES
   scalar/pool.cpp
   scalar/reduce.cpp
   scalar/softmax.cpp)
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  add_subdirectory(simd)
+endif()

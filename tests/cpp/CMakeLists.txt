@@ -11,3 +11,8 @@ function(neutronkit_test name)
   target_link_libraries(${name}_test PRIVATE GTest::gtest_main ${test_USES})
   add_test(NAME ${name} COMMAND ${name}_test)
 endfunction()
+
+neutronkit_test(program SOURCES program_test.cpp USES codegen interpreter)
+if(TARGET neutronkit_simd)
+  neutronkit_test(simd SOURCES simd_test.cpp USES simd)
+endif()

@@ -1,0 +1,149 @@
+// Pools and reductions: each folds a grid of pixels, a vector of channels at a time.
+#include "runtime/kernels/scalar/scalar.h"
+#include "runtime/kernels/simd/vectors.h"
+#include "runtime/kernels/window.h"
+
+namespace NK_SIMD_NAMESPACE {
+namespace {
+
+struct Grid {
+  const int8_t* first;
+  int32_t rows, row_stride;
+  int32_t columns, channels;
+
+  const int8_t* at(int32_t row, int32_t column) const {
+    return first + row * row_stride + column * channels;
+  }
+};
+
+Grid grid_of(const Window& w, const int8_t* image, const Patch& patch) {
+  if (patch.taps() == 0) return {image, 0, 0, 0, w.in_channels};
+  return {image + (patch.top * w.in_width + patch.left) * w.in_channels, patch.bottom - patch.top,
+          w.in_width * w.in_channels, patch.right - patch.left, w.in_channels};
+}
+
+// Stores finish(fold over the grid, from `start`) for each channel.
+template <class Fold, class Finish>
+void fold_grid(const Grid& grid, I8 start, int8_t* out, Fold fold, Finish finish) {
+  for_each_block<kBytes>(grid.channels, [&](int32_t channel, int32_t count) {
+    I8 folded = start;
+    for (int32_t y = 0; y < grid.rows; ++y) {
+      for (int32_t x = 0; x < grid.columns; ++x) {
+        folded = fold(folded, load_bytes(grid.at(y, x) + channel, count));
+      }
+    }
+    store_bytes(out + channel, finish(folded), count);
+  });
+}
+
+// Stores finish(sum over the grid) for each channel.
+template <class Finish>
+void sum_grid(const Grid& grid, int8_t* out, Finish finish) {
+  constexpr int32_t kShortTerms = 256;  // So many int8 values sum within int16.
+  for_each_block<kShorts>(grid.channels, [&](int32_t channel, int32_t count) {
+    I32 low{};
+    I32 high{};
+    I16 partial{};
+    int32_t room = kShortTerms;
+    const auto flush = [&] {
+      low = add_wrapping(low, low_half(partial));
+      high = add_wrapping(high, high_half(partial));
+      partial = I16{};
+      room = kShortTerms;
+    };
+    for (int32_t y = 0; y < grid.rows; ++y) {
+      for (int32_t x = 0; x < grid.columns; ++x) {
+        partial += load_shorts(grid.at(y, x) + channel, count);
+        if (__builtin_expect(--room == 0, 0)) flush();
+      }
+    }
+    flush();
+    store_lanes(out + channel, finish(low), count);
+    if (count > kLanes) store_lanes(out + channel + kLanes, finish(high), count - kLanes);
+  });
+}
+
+int32_t sum_row(const int8_t* values, int32_t count) {
+  I32 sum{};
+  for_each_block<kShorts>(count, [&](int32_t start, int32_t left) {
+    sum = add_wrapping(sum, multiply_pairs(load_shorts(values + start, left), I16{} + 1));
+  });
+  return sum_of(sum);
+}
+
+}  // namespace
+
+NK_SIMD_KERNEL max_pool(const Instruction& instruction, const Buffers& buffers) {
+  const Pool op = instruction.pool;
+  const Window& w = op.window;
+  const I8 lowest = splat_bytes(op.min);
+  const I8 padded = op.padding_counts != 0 ? max(lowest, splat_bytes(op.pad_value)) : lowest;
+  const I8 highest = splat_bytes(op.max);
+  int8_t* out = buffers.out();
+  for_each_window(w, buffers.in(0), [&](const int8_t* image, int32_t top, int32_t left) {
+    const Patch patch(w, top, left);
+    const bool whole = patch.taps() == w.kernel_height * w.kernel_width;
+    fold_grid(
+        grid_of(w, image, patch), whole ? lowest : padded, out,
+        [](I8 a, I8 b) { return max(a, b); }, [&](I8 largest) { return min(largest, highest); });
+    out += w.in_channels;
+  });
+}
+
+NK_SIMD_KERNEL average_pool(const Instruction& instruction, const Buffers& buffers) {
+  const Pool op = instruction.pool;
+  const Window& w = op.window;
+  const int32_t area = w.kernel_height * w.kernel_width;
+  // Rounding sum / n half away from zero is truncating (sum +- (n / 2 + 0.5)) / n, with an integer
+  // n / 2. That quotient is at most 129 and at least 0.5 / n from any integer, and two float32
+  // roundings move it by less than 2^-15.
+  if (area > 1 << 13) return scalar::average_pool(instruction, buffers);
+  const VectorRange range({0, op.min, op.max});
+  int8_t* out = buffers.out();
+  for_each_window(w, buffers.in(0), [&](const int8_t* image, int32_t top, int32_t left) {
+    const Patch patch(w, top, left);
+    const int32_t padded = op.padding_counts * (area - patch.taps());
+    const int32_t count = patch.taps() + padded > 0 ? patch.taps() + padded : 1;
+    const F32 half = F32{} + (static_cast<float>(count >> 1) + 0.5F);
+    const float reciprocal = 1 / static_cast<float>(count);
+    sum_grid(grid_of(w, image, patch), out, [&](I32 sum) {
+      sum += padded * op.pad_value;
+      const F32 signed_half = as<F32>(as<I32>(half) | (sum & INT32_MIN));
+      return range(truncated((to_float(sum) + signed_half) * reciprocal));
+    });
+    out += w.in_channels;
+  });
+}
+
+NK_SIMD_KERNEL reduce(const Instruction& instruction, const Buffers& buffers) {
+  const Reduce op = instruction.reduce;
+  if (op.kind >= ReduceKind::kArgMax || (op.inner == 1 && op.kind != ReduceKind::kSum)) {
+    return scalar::reduce(instruction, buffers);
+  }
+  const VectorRescale rescale(op.rescale);
+  const VectorRange range(op.output);
+  const auto finish = [&](I32 sum) { return range(rescale(add_wrapping(sum, splat(op.bias)))); };
+  if (op.inner == 1) {
+    return for_each_block<kLanes>(op.outer, [&](int32_t row, int32_t count) {
+      I32 sums{};
+      for (int32_t i = 0; i < count; ++i) {
+        sums[i] = sum_row(buffers.in(0) + (row + i) * op.count, op.count);
+      }
+      store_lanes(buffers.out() + row, finish(sums), count);
+    });
+  }
+  const auto same = [](I8 value) { return value; };
+  for (int32_t outer = 0; outer < op.outer; ++outer) {
+    const Grid grid{buffers.in(0) + outer * op.count * op.inner, 1, 0, op.count, op.inner};
+    int8_t* out = buffers.out() + outer * op.inner;
+    if (op.kind == ReduceKind::kSum) {
+      sum_grid(grid, out, finish);
+    } else if (op.kind == ReduceKind::kMaximum) {
+      fold_grid(grid, splat_bytes(INT8_MIN), out, [](I8 a, I8 b) { return max(a, b); }, same);
+    } else {
+      fold_grid(grid, splat_bytes(INT8_MAX), out, [](I8 a, I8 b) { return min(a, b); }, same);
+    }
+  }
+}
+
+}  // namespace NK_SIMD_NAMESPACE
