@@ -19,6 +19,7 @@ if(NEUTRONKIT_SANITIZE)
 endif()
 
 include(cmake/rooms.cmake)
+include(cmake/executorch.cmake)
 
 add_subdirectory(runtime)
 if(NEUTRONKIT_BUILD_PYTHON OR NEUTRONKIT_BUILD_TESTS)

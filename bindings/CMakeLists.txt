@@ -5,6 +5,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS
   caller.cpp
+  delegate.cpp
   module.cpp
   simulator.cpp)
 target_compile_features(_core PRIVATE cxx_std_20)
@@ -12,5 +13,12 @@ target_compile_options(_core PRIVATE -Wall -Wextra)
 target_link_libraries(_core PRIVATE
   Python::NumPy
   neutronkit_codegen
+  neutronkit_delegate
+  neutronkit_driver
   neutronkit_host)
+# Linking executorch::runtime itself would put the build environment's path in RUNPATH.
+target_link_libraries(_core PRIVATE
+  $<COMPILE_ONLY:executorch::runtime>
+  ${EXECUTORCH_RUNTIME_LIBRARY_DIR}/libexecutorch${CMAKE_SHARED_LIBRARY_SUFFIX})
+set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN/../executorch/lib")
 install(TARGETS _core LIBRARY DESTINATION .)

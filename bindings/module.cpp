@@ -11,6 +11,7 @@ namespace neutronkit {
 
 void bind_simulator(nb::module_& module);
 void bind_caller(nb::module_& module);
+void bind_delegate(nb::module_& module);
 
 namespace {
 
@@ -40,4 +41,5 @@ NB_MODULE(_core, module) {
   nb::register_exception_translator(neutronkit::translate_refusal, error_type.release().ptr());
   neutronkit::bind_simulator(module);
   neutronkit::bind_caller(module);
+  neutronkit::bind_delegate(module);
 }

@@ -1,1 +1,1 @@
-neutronkit_room(format STANDARD 17 SOURCES crc32.cpp program.cpp verify_instruction.cpp)
+neutronkit_room(format STANDARD 17 SOURCES crc32.cpp payload.cpp program.cpp verify_instruction.cpp)

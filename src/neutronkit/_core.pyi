@@ -230,3 +230,39 @@ class Caller:
     def _run_packed(
         self, inputs: list[NDArray[Any]], outputs: list[NDArray[Any]], count: int
     ) -> None: ...
+
+# False if another backend named NeutronBackend was in this process first.
+DELEGATE_IS_REGISTERED: bool
+
+class Payload:
+    """A delegate's checked payload. Flags and maps are in the NPU's order."""
+
+    is_open: bool  # The microcode is an open Program, not NXP's.
+    version: int
+    argument_count: int  # Of the delegate call's inputs, dropped ones included.
+    input_map: list[int]
+    output_map: list[int]
+    channels_last_inputs: list[bool]
+    channels_last_outputs: list[bool]
+    microcode: bytes
+    weights: bytes
+    kernels: bytes
+    scratch_bytes: int
+    profile_bytes: int
+    debug_bytes: int
+    prefetch_bytes: int
+    workspace_bytes: int  # All that a call needs, but for the tensors that it transposes.
+
+def parse_payload(payload: bytes) -> Payload: ...
+def write_payload(
+    microcode: bytes,
+    weights: bytes,
+    kernels: bytes = b"",
+    *,
+    channels_last_inputs: list[bool],
+    channels_last_outputs: list[bool],
+    input_map: list[int] | None = None,
+    output_map: list[int] | None = None,
+    argument_count: int | None = None,
+    version: int = 1,
+) -> bytes: ...

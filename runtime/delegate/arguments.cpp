@@ -1,0 +1,81 @@
+// The channel axis is axis 1 at every rank. Axes of size 1 have no place in memory, so orders are
+// compared without them: a one-channel image is in both layouts at once.
+#include "runtime/delegate/arguments.h"
+
+#include "runtime/delegate/transpose.h"
+
+namespace neutronkit::delegate {
+namespace {
+
+using executorch::aten::TensorImpl;
+
+constexpr size_t kChannelAxis = 1;
+
+// A tensor without a dim order is contiguous.
+bool has_layout(const TensorImpl& tensor, bool channels_last) {
+  const size_t rank = tensor.dim();
+  const auto* dim_order = tensor.dim_order().data();
+  size_t first_free_place = 0;
+  for (size_t position = 0; position < rank; ++position) {
+    const size_t axis = dim_order != nullptr ? dim_order[position] : position;
+    if (axis >= rank) return false;
+    if (tensor.sizes().data()[axis] == 1) continue;
+    const size_t place = channels_last && axis == kChannelAxis ? rank : axis;
+    if (place < first_free_place) return false;
+    first_free_place = place + 1;
+  }
+  return true;
+}
+
+void transpose_images(const Argument& argument, const uint8_t* source, uint8_t* target, size_t rows,
+                      size_t columns) {
+  const size_t image_bytes = rows * columns * argument.element_bytes;
+  for (size_t offset = 0; offset < argument.bytes; offset += image_bytes) {
+    transpose(source + offset, target + offset, rows, columns, argument.element_bytes);
+  }
+}
+
+}  // namespace
+
+Error check_argument(const executorch::runtime::EValue* value, const Expectation& expected,
+                     Argument& argument) {
+  [[maybe_unused]] const unsigned index = expected.argument;
+  const TensorImpl* impl =
+      value != nullptr && value->isTensor() ? value->toTensor().unsafeGetTensorImpl() : nullptr;
+  NK_REQUIRE(impl != nullptr, InvalidType, "argument %u is not a tensor", index);
+  const TensorImpl& tensor = *impl;
+  const auto type = static_cast<uint8_t>(tensor.scalar_type());
+  NK_REQUIRE(expected.type == kAnyType || type == expected.type, InvalidType,
+             "argument %u has scalar type %u, but the model was converted for type %u", index, type,
+             expected.type);
+
+  argument = {tensor.mutable_data<uint8_t>(), tensor.nbytes(), 0, 0, 0};
+  NK_REQUIRE(argument.data != nullptr, InvalidArgument, "argument %u has no data", index);
+  NK_REQUIRE(expected.bytes == kAnySize || argument.bytes == expected.bytes, InvalidArgument,
+             "argument %u has %lu bytes, but the model was converted for %lu", index,
+             lu(argument.bytes), lu(expected.bytes));
+  NK_REQUIRE(!expected.channels_last || tensor.dim() >= 3, InvalidArgument,
+             "argument %u has rank %lu, but channels-last needs 3 or more", index,
+             lu(tensor.dim()));
+
+  if (has_layout(tensor, expected.channels_last)) return Error::Ok;
+  NK_REQUIRE(has_layout(tensor, false), InvalidArgument,
+             "argument %u must have the contiguous %sdim order", index,
+             expected.channels_last ? "or the channels-last " : "");
+  const auto* sizes = tensor.sizes().data();
+  argument.element_bytes = tensor.element_size();
+  argument.channels = sizes[kChannelAxis];
+  argument.pixels = 1;
+  for (auto axis = tensor.dim(); --axis > 1;) argument.pixels *= sizes[axis];
+  return Error::Ok;
+}
+
+void copy_to_npu(const Argument& argument, uint8_t* copy) {
+  transpose_images(argument, argument.data, copy, argument.channels, argument.pixels);
+}
+
+void copy_from_npu(const Argument& argument, const uint8_t* copy) {
+  transpose_images(argument, copy, argument.data, argument.pixels, argument.channels);
+}
+
+}  // namespace neutronkit::delegate

@@ -1,0 +1,14 @@
+// Moves the kernel times that a driver recorded into ExecuTorch's event tracer.
+#pragma once
+
+#include <executorch/runtime/core/event_tracer.h>
+
+#include "runtime/format/result.h"
+
+namespace neutronkit::delegate {
+
+// Logs event i for kernel call i, then a closing event that ends `run_ticks` after the last record.
+// The export's debug handle map is keyed by these numbers. Only whole records are read.
+void log_profile(executorch::runtime::EventTracer& tracer, Bytes profile, et_timestamp_t run_ticks);
+
+}  // namespace neutronkit::delegate

@@ -1,0 +1,12 @@
+if(TARGET neutronkit_host)
+  set(platform SOURCES platform_host.cpp USES host)
+else()
+  set(platform SOURCES platform_board.cpp)
+endif()
+neutronkit_room(driver STANDARD 17
+  SOURCES driver.cpp job.cpp trace.cpp
+  USES format kernels interpreter
+  ${platform})
+target_include_directories(neutronkit_driver PUBLIC
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+add_library(neutronkit::driver ALIAS neutronkit_driver)

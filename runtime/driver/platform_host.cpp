@@ -1,0 +1,76 @@
+// The driver on a PC: there is a heap, and Programs run through a plan for this CPU.
+#include <chrono>
+#include <memory>
+#include <new>
+
+#include "runtime/driver/job.h"
+#include "runtime/driver/platform.h"
+#include "runtime/host/plan.h"
+#include "runtime/kernels/scalar/scalar.h"
+
+namespace neutronkit::driver {
+
+struct Engine final : host::Observer {
+  Engine(Context& owner, std::unique_ptr<host::Plan> made)
+      : context(owner), plan(std::move(made)), runner(plan->make_runner()) {}
+
+  bool finished(uint32_t instruction) override {
+    in_time = account_for(context, instruction);
+    return in_time;
+  }
+
+  Context& context;
+  std::unique_ptr<host::Plan> plan;
+  std::unique_ptr<host::Runner> runner;
+  bool in_time = true;
+};
+
+void* allocate(size_t bytes) {
+  return ::operator new(bytes, std::align_val_t{kAlignment}, std::nothrow);
+}
+
+void release(void* memory) {
+  ::operator delete(memory, std::align_val_t{kAlignment});
+}
+
+uint64_t default_clock_ns() {
+  const auto now = std::chrono::steady_clock::now().time_since_epoch();
+  return std::chrono::duration_cast<std::chrono::nanoseconds>(now).count();
+}
+
+const char*& error_message() {
+  thread_local const char* message = "";
+  return message;
+}
+
+const KernelSet& kernels() {
+  return scalar::kKernels;
+}
+
+NeutronError attach_engine(Context& context) {
+  try {
+    auto plan = host::make_plan(context.program, host::requested_isa());
+    if (plan == nullptr) {
+      return fail(ERROR_CATEGORY_DRIVER_UNSUPPORTED, Reason::kBadInstructionSet,
+                  "NEUTRONKIT_ISA must be scalar, avx2 or avx512, and one that this CPU has");
+    }
+    context.engine = new Engine(context, std::move(plan));
+    return ENONE;
+  } catch (const std::bad_alloc&) {
+    return fail(ERROR_CATEGORY_DRIVER_NO_MEMORY, Reason::kNoMemory,
+                "there is no memory for the model's packed weights and activations");
+  }
+}
+
+void detach_engine(Context& context) {
+  delete context.engine;
+}
+
+bool run_engine(Context& context) {
+  Engine& engine = *context.engine;
+  engine.in_time = true;
+  engine.runner->run(context.job.memory.inputs, context.job.memory.outputs, &engine);
+  return engine.in_time;
+}
+
+}  // namespace neutronkit::driver
