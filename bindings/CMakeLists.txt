@@ -21,4 +21,7 @@ target_link_libraries(_core PRIVATE
   $<COMPILE_ONLY:executorch::runtime>
   ${EXECUTORCH_RUNTIME_LIBRARY_DIR}/libexecutorch${CMAKE_SHARED_LIBRARY_SUFFIX})
 set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN/../executorch/lib")
+if(NOT SKBUILD)  # A development build is installed into the source tree.
+  set_property(TARGET _core APPEND PROPERTY INSTALL_RPATH ${EXECUTORCH_RUNTIME_LIBRARY_DIR})
+endif()
 install(TARGETS _core LIBRARY DESTINATION .)
