@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from executorch.exir.backend.compile_spec_schema import CompileSpec
 
-from ._errors import Error, ExportWarning
-from ._target import NeutronTargetSpec
+from neutronkit._errors import Error, ExportWarning
+from neutronkit._target import NeutronTargetSpec
 
 CONVERTERS = ("open", "nxp")
 
@@ -77,8 +77,8 @@ def chosen_converter(converter: str | None) -> str:
     if converter is not None:
         return converter
     warnings.warn(
-        "No converter was chosen, so this file is for neutronkit's software driver and will not run "
-        'on the NPU. Pass converter="nxp" for the NPU, or converter="open" to silence this.',
+        "No converter was chosen, so this file is for neutronkit's software driver and will not "
+        'run on the NPU. Pass converter="nxp" for the NPU, or converter="open" to silence this.',
         ExportWarning,
         stacklevel=3,
     )

@@ -15,7 +15,7 @@ import zlib
 from dataclasses import dataclass, field
 from typing import Any
 
-from ._errors import Error
+from neutronkit._errors import Error
 
 RECORD_METHOD = "neutronkit_record"
 VERSION = 1

@@ -1,0 +1,47 @@
+"""The public names that need torch. `neutronkit` imports this when one is first used."""
+
+from neutronkit._compile_spec import generate_neutron_compile_spec
+from neutronkit._edge_passes import NeutronEdgePassManager
+from neutronkit._export import ExportResult, export
+from neutronkit._partitioner import (
+    CustomDelegationOptions,
+    NeutronPartitioner,
+    default_preserve_ops,
+)
+from neutronkit._quantizer import NeutronQuantizer
+from neutronkit._recipes.config import ModelInputSpec, NeutronRecipeConfig
+from neutronkit._recipes.imperative import (
+    calibrate_and_quantize,
+    to_quantized_edge_program,
+    to_quantized_executorch_program,
+)
+from neutronkit._recipes.provider import (
+    NEUTRON_RECIPE_CONFIG_KEY,
+    NXP_BACKEND,
+    NXPRecipeProvider,
+    NXPRecipeType,
+    get_default_quantizer,
+)
+from neutronkit._target import NeutronTargetSpec
+
+__all__ = [
+    "NEUTRON_RECIPE_CONFIG_KEY",
+    "NXP_BACKEND",
+    "CustomDelegationOptions",
+    "ExportResult",
+    "ModelInputSpec",
+    "NXPRecipeProvider",
+    "NXPRecipeType",
+    "NeutronEdgePassManager",
+    "NeutronPartitioner",
+    "NeutronQuantizer",
+    "NeutronRecipeConfig",
+    "NeutronTargetSpec",
+    "calibrate_and_quantize",
+    "default_preserve_ops",
+    "export",
+    "generate_neutron_compile_spec",
+    "get_default_quantizer",
+    "to_quantized_edge_program",
+    "to_quantized_executorch_program",
+]

@@ -1,0 +1,1 @@
+"""Quantization and lowering as the hooks of an ExecuTorch `ExportRecipe`, and their callers."""

@@ -1,0 +1,120 @@
+"""Small tools for reading and editing a captured graph."""
+
+import itertools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.fx import GraphModule, Node
+from torch.fx.node import map_arg
+
+
+def example_inputs(module: GraphModule) -> list[Tensor]:
+    """The fake tensors that the graph was captured with."""
+    values = (node.meta.get("val") for node in module.graph.find_nodes(op="placeholder"))
+    return [value for value in values if isinstance(value, Tensor)]
+
+
+def module_path(node: Node) -> str:
+    """The innermost module of the user's model that ran `node`; empty for the model itself."""
+    stack = list(node.meta.get("nn_module_stack", {}).values())
+    return str(stack[-1][0]) if stack else ""
+
+
+def argument(node: Node, position: int, default: Any = None) -> Any:
+    return node.args[position] if position < len(node.args) else default
+
+
+def attribute(module: nn.Module, path: Any) -> Any:
+    """What lies at a dotted path, or None."""
+    try:
+        return operator.attrgetter(path)(module)
+    except AttributeError:
+        return None
+
+
+def set_attribute(module: nn.Module, path: str, value: Tensor | nn.Module) -> None:
+    *parents, name = path.split(".")
+    for parent in parents:
+        if not hasattr(module, parent):
+            module.add_module(parent, nn.Module())
+        module = getattr(module, parent)
+    if isinstance(value, nn.Parameter | nn.Module):
+        setattr(module, name, value)
+    else:
+        module.register_buffer(name, value)
+
+
+def place(module: nn.Module, wanted: str, value: Tensor | nn.Module) -> str:
+    """Stores `value` at the path `wanted` or, if another has that, with a number appended."""
+    paths = itertools.chain([wanted], (f"{wanted}_{n}" for n in itertools.count(1)))
+    path = next(p for p in paths if (found := attribute(module, p)) is None or found is value)
+    if attribute(module, path) is None:
+        set_attribute(module, path, value)
+    return path
+
+
+def mutated_attributes(module: GraphModule) -> set[str]:
+    """The paths of the tensors that the graph writes to, directly or through a view."""
+    paths = set()
+    for node in module.graph.nodes:
+        if isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable:
+            base = node
+            while _aliases_first_argument(base):
+                base = base.args[0]
+            if base.op == "get_attr":
+                paths.add(base.target)
+    return paths
+
+
+def _aliases_first_argument(node: Node) -> bool:
+    if not isinstance(node.target, torch._ops.OpOverload):
+        return node.target is operator.getitem
+    is_alias = any(result.alias_info for result in node.target._schema.returns)
+    return is_alias and isinstance(node.args[0], Node)
+
+
+def constant_value(module: GraphModule, node: Node, mutated: set[str]) -> Any:
+    """What `node` computes if that depends on no input and no state, or else None."""
+    if node.op == "get_attr":
+        return None if node.target in mutated else attribute(module, node.target)
+    if node.op != "call_function" or node.is_impure() or not callable(node.target):
+        return None
+    values = {}
+    for operand in node.all_input_nodes:
+        values[operand] = constant_value(module, operand, mutated)
+        if values[operand] is None:
+            return None
+    args, kwargs = map_arg((node.args, node.kwargs), values.__getitem__)
+    with torch.no_grad():
+        return node.target(*args, **kwargs)
+
+
+class Inserter:
+    """Adds nodes before `anchor`, with the fake values and the origin that quantizers read."""
+
+    def __init__(self, module: GraphModule, anchor: Node) -> None:
+        self._module = module
+        self._anchor = anchor
+        self._fake_mode = torch._guards.detect_fake_mode(anchor.meta["val"])
+
+    def call(self, target: Callable[..., Any], *args: Any) -> Node:
+        with self._module.graph.inserting_before(self._anchor):
+            node = self._module.graph.call_function(target, args)
+        node.meta = self._origin()
+        node.meta["val"] = target(*map_arg(args, lambda operand: operand.meta["val"]))
+        return node
+
+    def constant(self, name: str, value: Tensor) -> Node:
+        assert self._fake_mode is not None
+        with self._module.graph.inserting_before(self._anchor):
+            node = self._module.graph.get_attr(place(self._module, name, value))
+        node.meta = self._origin()
+        node.meta["val"] = self._fake_mode.from_tensor(value, static_shapes=True)
+        return node
+
+    def _origin(self) -> dict[str, Any]:
+        keys = ("nn_module_stack", "stack_trace", "source_fn_stack", "torch_fn")
+        return {key: self._anchor.meta[key] for key in keys if key in self._anchor.meta}
