@@ -1,8 +1,6 @@
 // The driver on a microcontroller: no heap and no clock, and Programs are interpreted in place.
 #include "runtime/driver/platform.h"
-
-// All kernels, unless the firmware links a selection of its own, which leaves the rest null.
-extern "C" const neutronkit::KernelSet neutronkit_kernels;
+#include "runtime/kernels/linked/linked.h"
 
 namespace neutronkit::driver {
 

@@ -1,4 +1,6 @@
 neutronkit_room(kernels STANDARD 17 USES format SOURCES
+  linked/linked.cpp
+  linked/select_all.cpp
   scalar/binary.cpp
   scalar/conv.cpp
   scalar/convert.cpp
@@ -11,4 +13,13 @@ neutronkit_room(kernels STANDARD 17 USES format SOURCES
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_subdirectory(simd)
+endif()
+
+if(CMAKE_SYSTEM_NAME STREQUAL "Generic")
+  set(m33 binary.cpp conv.cpp copy.cpp depthwise.cpp matmul.cpp panel.cpp pool.cpp requantize.cpp)
+  list(TRANSFORM m33 PREPEND m33/)
+  enable_language(ASM)
+  target_sources(neutronkit_kernels PRIVATE ${m33} m33/dot.S)
+  # In every build type: the inner loops need all the registers, and -O3 only adds size.
+  set_source_files_properties(${m33} PROPERTIES COMPILE_OPTIONS "-O2;-fomit-frame-pointer")
 endif()

@@ -1,0 +1,19 @@
+// The order in which kernels that run in place write their outputs. The converter relies on it to
+// let an output in scratch overwrite the part of an input that its instruction has finished with.
+//
+//   kConv                  Output pixel p is written only once every pixel up to
+//                          p - kConvTilePixels, in raster order, has been read for the last time.
+//   kDepthwise and pools   Channels may come in any order. Within one, pixels are written in raster
+//                          order, each after its window has been read for the last time.
+//   kAdd, kBinary, kTable  Elements are written in order, each after its operands have been read.
+//
+// No other instruction's output overlaps an input.
+#pragma once
+
+#include <cstdint>
+
+namespace neutronkit {
+
+constexpr int32_t kConvTilePixels = 4;
+
+}  // namespace neutronkit

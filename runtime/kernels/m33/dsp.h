@@ -1,0 +1,62 @@
+// A word as four int8 lanes or two int16 halves, and the instructions that work on those.
+#pragma once
+
+#include <cstdint>
+
+#define NK_ALWAYS_INLINE [[gnu::always_inline]] inline
+
+namespace neutronkit::m33 {
+
+constexpr int32_t kLanes = 4;
+
+NK_ALWAYS_INLINE uint32_t load_word(const int8_t* from) {
+  uint32_t word = 0;
+  __builtin_memcpy(&word, from, sizeof(word));
+  return word;
+}
+
+NK_ALWAYS_INLINE void store_word(int8_t* to, uint32_t word) {
+  __builtin_memcpy(to, &word, sizeof(word));
+}
+
+constexpr uint32_t in_all_lanes(int32_t value) {
+  return static_cast<uint8_t>(value) * uint32_t{0x01010101};
+}
+
+// Lanes 0 and 2 as halves.
+NK_ALWAYS_INLINE uint32_t even_lanes(uint32_t word) {
+  asm("sxtb16 %0, %1" : "=r"(word) : "r"(word));
+  return word;
+}
+
+// Lanes 1 and 3 as halves.
+NK_ALWAYS_INLINE uint32_t odd_lanes(uint32_t word) {
+  asm("sxtb16 %0, %1, ror #8" : "=r"(word) : "r"(word));
+  return word;
+}
+
+// In each lane, a >= b ? if_so : otherwise.
+NK_ALWAYS_INLINE uint32_t select_lanes(uint32_t a, uint32_t b, uint32_t if_so, uint32_t otherwise) {
+  uint32_t result = 0;
+  asm("ssub8 %0, %1, %2\n"
+      "sel %0, %3, %4"
+      : "=&r"(result)
+      : "r"(a), "r"(b), "r"(if_so), "r"(otherwise)
+      : "cc");
+  return result;
+}
+
+NK_ALWAYS_INLINE uint32_t max_lanes(uint32_t a, uint32_t b) {
+  return select_lanes(a, b, a, b);
+}
+
+NK_ALWAYS_INLINE uint32_t min_lanes(uint32_t a, uint32_t b) {
+  return select_lanes(a, b, b, a);
+}
+
+// The running sums of four outputs, which inner loops keep in registers.
+struct Sums {
+  int32_t s0, s1, s2, s3;
+};
+
+}  // namespace neutronkit::m33

@@ -1,0 +1,27 @@
+// Kernels for the DSP extension of the Cortex-M33. They read weights where they lie, work in about
+// 3 KB of stack, and hand the shapes that they decline to the scalar kernels. Like any Armv8-M
+// Mainline code they may load and store unaligned words, so CCR.UNALIGN_TRP must be clear.
+#pragma once
+
+#include "runtime/kernels/kernel.h"
+
+// Any Cortex-M with the DSP extension runs them. For other processors,
+// this folder's sources are empty.
+#if defined(__ARM_FEATURE_SIMD32) && __ARM_ARCH_PROFILE == 'M'
+#define NK_HAS_M33_KERNELS 1
+#else
+#define NK_HAS_M33_KERNELS 0
+#endif
+
+namespace neutronkit::m33 {
+
+void conv(const Instruction& instruction, const Buffers& buffers);
+void depthwise(const Instruction& instruction, const Buffers& buffers);
+void max_pool(const Instruction& instruction, const Buffers& buffers);
+void average_pool(const Instruction& instruction, const Buffers& buffers);
+void add(const Instruction& instruction, const Buffers& buffers);
+void binary(const Instruction& instruction, const Buffers& buffers);
+void copy(const Instruction& instruction, const Buffers& buffers);
+void matmul(const Instruction& instruction, const Buffers& buffers);
+
+}  // namespace neutronkit::m33

@@ -1,0 +1,137 @@
+#include "runtime/kernels/m33/m33.h"
+
+#if NK_HAS_M33_KERNELS
+#include <algorithm>
+
+#include "runtime/format/overlap.h"
+#include "runtime/kernels/m33/panel.h"
+
+namespace neutronkit::m33 {
+namespace {
+
+// The same bytes of one run in every pixel's patch.
+struct Piece {
+  int32_t down, across;  // From the window's first tap to the run's.
+  int32_t channel;
+  int32_t offset, bytes;  // Within the run.
+};
+
+// Runs are short, so these two beat calls to the C library.
+NK_ALWAYS_INLINE void copy_bytes(int8_t* to, const int8_t* from, int32_t count) {
+  for (; count >= kLanes; count -= kLanes, to += kLanes, from += kLanes) {
+    store_word(to, load_word(from));
+    asm("" : "+r"(to));  // Keeps the compiler from making the loop a call to memcpy.
+  }
+  if ((count & 1) != 0) *to++ = *from++;
+  if ((count & 2) != 0) __builtin_memcpy(to, from, 2);
+}
+
+NK_ALWAYS_INLINE void fill_bytes(int8_t* to, int32_t value, int32_t count) {
+  const uint32_t word = in_all_lanes(value);
+  for (; count >= kLanes; count -= kLanes, to += kLanes) {
+    store_word(to, word);
+    asm("" : "+r"(to));
+  }
+  if ((count & 1) != 0) *to++ = static_cast<int8_t>(value);
+  if ((count & 2) != 0) __builtin_memcpy(to, &word, 2);
+}
+
+// Writes out a piece of a run that starts at row y and column x and is not all inside the image.
+[[gnu::noinline]] void stage_border(const PatchShape& shape, const Piece& piece,
+                                    const int8_t* image, int32_t y, int32_t x, int8_t* to) {
+  const Window& w = shape.window;
+  const auto bytes_before = [&](int32_t column) {
+    const int32_t taps = std::clamp<int32_t>(column - x, 0, shape.run_taps);
+    return std::clamp<int32_t>(taps * shape.tap_bytes - piece.offset, 0, piece.bytes);
+  };
+  int32_t end = 0;
+  if (is_inside(y, w.in_height)) {
+    const int32_t begin = bytes_before(0);
+    end = bytes_before(w.in_width);
+    fill_bytes(to, shape.pad_value, begin);
+    if (begin < end) {
+      const int32_t at = (y * w.in_width + x) * w.in_channels + piece.channel + piece.offset;
+      copy_bytes(to + begin, image + (at + begin), end - begin);
+    }
+  }
+  fill_bytes(to + end, shape.pad_value, piece.bytes - end);
+}
+
+template <int kPixels>
+[[gnu::noinline]] uint32_t* widen(const int8_t* const* sources, int32_t bytes, uint32_t* quads) {
+  const int8_t* from[kPixels];
+  std::copy_n(sources, kPixels, from);
+  const int8_t* const end = from[0] + bytes;
+  do {
+#pragma GCC unroll 4
+    for (const int8_t*& source : from) {
+      uint32_t even = 0;
+      uint32_t odd = 0;
+      asm volatile(
+          "ldr %[odd], [%[source]], #4\n"
+          "sxtb16 %[even], %[odd]\n"
+          "sxtb16 %[odd], %[odd], ror #8\n"
+          "strd %[even], %[odd], [%[quads]], #8"
+          : [even] "=&r"(even), [odd] "=&r"(odd), [source] "+r"(source), [quads] "+r"(quads)
+          :
+          : "memory");
+    }
+  } while (from[0] < end);
+  return quads;
+}
+
+}  // namespace
+
+PatchShape::PatchShape(const Conv& op)
+    : window(op.window),
+      pad_value(op.input_zero_point),
+      tap_bytes(window.in_channels / op.groups),
+      run_taps(op.groups == 1 && window.dilation_x == 1 ? window.kernel_width : 1),
+      run_bytes(run_taps * tap_bytes),
+      runs_per_row(window.kernel_width / run_taps),
+      depth(window.kernel_height * runs_per_row * run_bytes) {}
+
+// Runs of whole quads are widened one by one, straight from the image where they lie inside it.
+// Others are first joined in the staging rows.
+template <int kPixels>
+void Panel<kPixels>::fill(const PatchShape& shape, const Origin* origins, int32_t group,
+                          int32_t first, int32_t count) {
+  const Window& w = shape.window;
+  const bool whole_quads = shape.run_bytes % kLanes == 0;
+  const int32_t last_start = w.in_width - shape.run_taps;
+  const int8_t* sources[kPixels];
+  uint32_t* quads = quads_;
+  int32_t run = first / shape.run_bytes;
+  Piece piece{0, 0, group * shape.tap_bytes, first % shape.run_bytes, 0};
+  for (int32_t done = 0; done < count; done += piece.bytes, piece.offset = 0, ++run) {
+    piece.down = run / shape.runs_per_row * w.dilation_y;
+    piece.across = run % shape.runs_per_row * w.dilation_x;
+    piece.bytes = std::min(shape.run_bytes - piece.offset, count - done);
+    const int32_t skip = piece.channel + piece.offset;
+    for (int pixel = 0; pixel < kPixels; ++pixel) {
+      const Origin& origin = origins[pixel];
+      const int32_t y = origin.top + piece.down;
+      const int32_t x = origin.left + piece.across;
+      if (is_inside(y, w.in_height) && x >= 0 && x <= last_start) {
+        sources[pixel] = origin.image + (y * w.in_width + x) * w.in_channels + skip;
+        if (!whole_quads) copy_bytes(staging_[pixel] + done, sources[pixel], piece.bytes);
+      } else {
+        sources[pixel] = staging_[pixel] + done;
+        stage_border(shape, piece, origin.image, y, x, staging_[pixel] + done);
+      }
+    }
+    if (whole_quads) quads = widen<kPixels>(sources, piece.bytes, quads);
+  }
+  if (whole_quads) return;
+  for (int pixel = 0; pixel < kPixels; ++pixel) {
+    fill_bytes(staging_[pixel] + count, 0, -count & (kLanes - 1));
+    sources[pixel] = staging_[pixel];
+  }
+  widen<kPixels>(sources, count, quads);
+}
+
+template class Panel<1>;
+template class Panel<kConvTilePixels>;
+
+}  // namespace neutronkit::m33
+#endif
