@@ -1,4 +1,4 @@
-"""How every benchmark times: contenders take turns in one process, and each one's best turn counts."""
+"""How every benchmark times: contenders take turns in one process, and the best turn counts."""
 
 import ctypes
 import functools

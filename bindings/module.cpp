@@ -11,6 +11,7 @@ namespace neutronkit {
 
 void bind_simulator(nb::module_& module);
 void bind_caller(nb::module_& module);
+void bind_pte(nb::module_& module);
 void bind_delegate(nb::module_& module);
 
 namespace {
@@ -41,5 +42,6 @@ NB_MODULE(_core, module) {
   nb::register_exception_translator(neutronkit::translate_refusal, error_type.release().ptr());
   neutronkit::bind_simulator(module);
   neutronkit::bind_caller(module);
+  neutronkit::bind_pte(module);
   neutronkit::bind_delegate(module);
 }

@@ -3,8 +3,10 @@
 import importlib
 import typing
 
+from neutronkit import _native
 from neutronkit._errors import Error, ExportWarning
-from neutronkit._tensors import TensorInfo
+
+_native.register()
 
 if typing.TYPE_CHECKING:
     from neutronkit._export_api import (
@@ -28,13 +30,19 @@ if typing.TYPE_CHECKING:
         to_quantized_edge_program,
         to_quantized_executorch_program,
     )
+    from neutronkit._loading import load
+    from neutronkit._model import Model
+    from neutronkit._tensors import TensorInfo
 else:
+    _HOMES = {"load": "_loading", "Model": "_model", "TensorInfo": "_tensors"}
 
     def __getattr__(name: str) -> object:
         """Importing torch takes seconds, and running a model does not need it."""
         if name not in __all__:
             raise AttributeError(f"module 'neutronkit' has no attribute {name!r}")
-        return getattr(importlib.import_module("neutronkit._export_api"), name)
+        return getattr(
+            importlib.import_module(f"neutronkit.{_HOMES.get(name, '_export_api')}"), name
+        )
 
     def __dir__() -> list[str]:
         return list(__all__)
@@ -47,6 +55,7 @@ __all__ = [
     "Error",
     "ExportResult",
     "ExportWarning",
+    "Model",
     "ModelInputSpec",
     "NXPRecipeProvider",
     "NXPRecipeType",
@@ -61,6 +70,7 @@ __all__ = [
     "export",
     "generate_neutron_compile_spec",
     "get_default_quantizer",
+    "load",
     "to_quantized_edge_program",
     "to_quantized_executorch_program",
 ]

@@ -213,6 +213,13 @@ class Simulator(Engine):
     def profile(self, inputs: Sequence[bytes], runs: int) -> list[float]:
         """Each instruction's shortest time, in seconds."""
 
+# bindings/pte.cpp
+
+class PteMethod(Engine):
+    def __init__(
+        self, file: bytes, name: str, fixed: dict[int, bool | int | float | str]
+    ) -> None: ...
+
 # bindings/caller.cpp
 
 _Form: TypeAlias = tuple[np.dtype[Any], Sequence[int], Sequence[int]]

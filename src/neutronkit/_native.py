@@ -2,8 +2,16 @@
 
 import ctypes
 import functools
+import importlib
 import importlib.util
 from pathlib import Path
+
+
+def register() -> None:
+    """Give ExecuTorch's runtime the delegate, and the kernels at a quantized model's boundary."""
+    load_library("executorch")
+    load_library("executorch_kernels_quantized")
+    importlib.import_module("neutronkit._core")
 
 
 @functools.cache
