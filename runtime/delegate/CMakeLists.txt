@@ -11,7 +11,8 @@ neutronkit_room(delegate STANDARD 17 USES format SOURCES
   backend.cpp
   driver_errors.cpp
   profile.cpp
-  transpose.cpp)
+  transpose.cpp
+  transpose_sse2.cpp)
 add_library(neutronkit::delegate ALIAS neutronkit_delegate)
 
 target_include_directories(neutronkit_delegate PUBLIC
