@@ -82,7 +82,18 @@ uint32_t place_scratch(std::vector<Tensor>& tensors, const std::vector<Instructi
     for (const uint32_t input : instructions[i].inputs) touch(input, i);
     touch(instructions[i].output, i);
   }
-  const ArenaPlan plan = plan_arena(lifetimes);
+  std::vector<Handover> handovers;
+  for (uint32_t i = 0; i < instructions.size(); ++i) {
+    const uint32_t output = slot[instructions[i].output];
+    for (int index = 0; index < kMaxInputs && output != kNoTensor; ++index) {
+      const uint32_t id = instructions[i].inputs[index];
+      if (id == kNoTensor || slot[id] == kNoTensor || lifetimes[slot[id]].last != i) continue;
+      if (const auto overlap = allowed_overlap(instructions[i], index)) {
+        handovers.push_back({slot[id], output, *overlap});
+      }
+    }
+  }
+  const ArenaPlan plan = plan_arena(lifetimes, handovers);
   const uint32_t bytes = limited(plan.bytes, "the intermediate tensors");
   for (size_t id = 0; id < tensors.size(); ++id) {
     if (slot[id] != kNoTensor) tensors[id].offset = plan.offsets[slot[id]];

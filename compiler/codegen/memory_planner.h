@@ -1,9 +1,12 @@
-// Gives buffers offsets in one arena, so that no two that are alive at once overlap.
+// Gives buffers offsets in one arena. Two that are alive at once stay apart, unless one instruction
+// is the last to read one and the first to write the other, and allows them to overlap.
 #pragma once
 
 #include <cstdint>
 #include <span>
 #include <vector>
+
+#include "compiler/codegen/overlap.h"
 
 namespace neutronkit {
 
@@ -14,11 +17,18 @@ struct Lifetime {
   uint32_t bytes;
 };
 
+// Buffer `output` may overlap buffer `input`.
+struct Handover {
+  uint32_t input;
+  uint32_t output;
+  Overlap overlap;
+};
+
 struct ArenaPlan {
   std::vector<uint64_t> offsets;  // Multiples of kAlignment.
   uint64_t bytes = 0;
 };
 
-ArenaPlan plan_arena(std::span<const Lifetime> buffers);
+ArenaPlan plan_arena(std::span<const Lifetime> buffers, std::span<const Handover> handovers = {});
 
 }  // namespace neutronkit
