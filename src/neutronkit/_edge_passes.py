@@ -1,0 +1,254 @@
+"""Passes over the edge program: those that partitioning needs, and those that tidy up after it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from executorch.exir import EdgeProgramManager
+from executorch.exir.dialects._ops import ops as exir_ops
+from executorch.exir.pass_base import ExportedProgramPassBase, ExportedProgramPassResult
+from executorch.exir.pass_manager import ExportedProgramPassManager
+from executorch.exir.tensor import scalar_type_enum
+from torch.export import ExportedProgram
+from torch.export.graph_signature import OutputKind
+from torch.fx import Node
+
+from neutronkit._lowering.qdq import (
+    Constants,
+    input_of,
+    is_channel_dequantize,
+    is_dequantize,
+    is_quantize,
+)
+from neutronkit._lowering.steps import constant_chain, lowering_entry
+from neutronkit._nodes import (
+    arguments,
+    emit,
+    is_float,
+    refresh_value,
+    result_of,
+    sole_user,
+    tensor_of,
+)
+from neutronkit._operators import Rule, movement
+from neutronkit._sources import why_in_float
+
+_Parameters = tuple[Any, ...]  # Scale, zero point, minimum, maximum and dtype.
+
+
+class _InPlacePass(ExportedProgramPassBase):  # type: ignore[misc]
+    """Edits the graph and its fake values directly, which is far quicker than tracing it again."""
+
+    def call(self, exported_program: ExportedProgram) -> ExportedProgramPassResult:
+        modified = self.edit(exported_program)
+        if modified:
+            exported_program.graph.eliminate_dead_code()
+        return ExportedProgramPassResult(exported_program, modified)
+
+    def edit(self, program: ExportedProgram) -> bool:
+        raise NotImplementedError
+
+
+class QuantizeIntermediatesPass(_InPlacePass):
+    """Puts a quantize and a dequantize between operators that were quantized as one.
+
+    Such are an operator and its fused activation, and the reshapes that decomposition leaves around
+    `linear` or a 1-D pool. Each then has int8 tensors, and is delegated or refused by itself.
+    Only parameters that cannot change the result are used.
+    """
+
+    def edit(self, program: ExportedProgram) -> bool:
+        constants = Constants(program)
+        nodes = [
+            node
+            for node in program.graph.nodes
+            if lowering_entry(node)
+            and not why_in_float(node)
+            and not constant_chain(node, constants)
+        ]
+        later = self._quantized_later(nodes)
+        modified = False
+        for node in nodes:
+            result = result_of(node)
+            if result is None or not is_float(result) or any(map(is_quantize, result.users)):
+                continue
+            inputs = [x for x in node.all_input_nodes if not constant_chain(x, constants)]
+            if not inputs or not all(map(is_dequantize, inputs)):
+                continue
+            parameters = later.get(node)
+            if _moves_one_input(node) and all(map(lowering_entry, result.users)):
+                parameters = inputs[0].args[1:]
+            if parameters:
+                _insert_round_trip(result, parameters)
+                modified = True
+        return modified
+
+    @staticmethod
+    def _quantized_later(nodes: Sequence[Node]) -> dict[Node, _Parameters]:
+        """The parameters that each node's values get once they have been moved or clamped."""
+        later: dict[Node, _Parameters] = {}
+        for node in reversed(nodes):
+            result = result_of(node)
+            if result is None:
+                continue
+            wishes = {
+                user.args[1:] if is_quantize(user) else later.get(user) if _commutes(user) else None
+                for user in result.users
+            }
+            if len(wishes) == 1 and (parameters := wishes.pop()):
+                later[node] = parameters
+        return later
+
+
+class SeparateDequantizePass(_InPlacePass):
+    """Gives each operator dequantize nodes of its own, since a node is in one partition at most."""
+
+    def edit(self, program: ExportedProgram) -> bool:
+        graph = program.graph
+        modified = False
+        for node in list(graph.nodes):
+            if not (is_dequantize(node) or is_channel_dequantize(node)):
+                continue
+            # The outputs keep the original, whose name is in the signature.
+            for user in sorted(node.users, key=lambda user: user.op != "output")[1:]:
+                with graph.inserting_before(user):
+                    user.replace_input_with(node, graph.node_copy(node))
+                modified = True
+        return modified
+
+
+class NeutronEdgePassManager(ExportedProgramPassManager):  # type: ignore[misc]
+    """The passes to run before NeutronPartitioner. They change no value, and may run twice."""
+
+    def __init__(self, passes: Sequence[Any] | None = None) -> None:
+        defaults = [QuantizeIntermediatesPass(), SeparateDequantizePass()]
+        super().__init__(defaults if passes is None else list(passes))
+
+
+class RemoveAdditionalQDQClustersPass(_InPlacePass):
+    """After partitioning, lets data movement that stays on the CPU work on int8 directly."""
+
+    _ON_INT8 = (
+        movement.cat,
+        movement.clone,
+        movement.expand,
+        movement.permute,
+        movement.reshape,
+        movement.select,
+        movement.slice_,
+    )
+
+    def edit(self, program: ExportedProgram) -> bool:
+        modified = False
+        for node in list(program.graph.nodes):
+            entry, quantize = lowering_entry(node), sole_user(node)
+            if not (entry and entry.lower in self._ON_INT8 and quantize and is_quantize(quantize)):
+                continue
+            inputs = node.all_input_nodes
+            if "dtype" in node.kwargs or not all(
+                is_dequantize(x) and x.args[1:] == quantize.args[1:] for x in inputs
+            ):
+                continue
+            for dequantize in inputs:
+                node.replace_input_with(dequantize, input_of(dequantize))
+            refresh_value(node, quantize)
+            quantize.replace_all_uses_with(node)
+            program.graph.erase_node(quantize)
+            modified = True
+        return modified
+
+
+class RemoveIOQuantOpsPass(_InPlacePass):
+    """Makes int8 each input that is quantized, and each output that is dequantized.
+
+    Their parameters become constant methods of the program, named as by ExecuTorch's own passes:
+    `input0_scale`, `input0_zp`, `output0_scale` and so on. Those of a method other than `forward`
+    begin with its name.
+    """
+
+    def __init__(self, edge_program_manager: EdgeProgramManager) -> None:
+        self._manager = edge_program_manager
+
+    def edit(self, program: ExportedProgram) -> bool:
+        found = {**self._quantize_inputs(program), **self._quantize_outputs(program)}
+        programs = {name: self._manager.exported_program(name) for name in self._manager.methods}
+        method = next(
+            (name for name, own in programs.items() if own.graph is program.graph), "forward"
+        )
+        prefix = "" if method == "forward" else f"{method}_"
+        methods = dict(self._manager._config_methods or {})
+        for tensor, (*numbers, dtype) in found.items():
+            values = (*numbers, scalar_type_enum(dtype))
+            for key, value in zip(
+                ("scale", "zp", "quant_min", "quant_max", "dtype"), values, strict=True
+            ):
+                methods[f"{prefix}{tensor}_{key}"] = value
+        self._manager._config_methods = methods
+        return bool(found)
+
+    @staticmethod
+    def _quantize_inputs(program: ExportedProgram) -> dict[str, _Parameters]:
+        graph, signature = program.graph, program.graph_signature
+        placeholders = {node.name: node for node in graph.find_nodes(op="placeholder")}
+        found = {}
+        for index, name in enumerate(signature.user_inputs):
+            node = placeholders.get(name)
+            if node is None or name in signature.user_inputs_to_mutate.values():
+                continue
+            first = next(filter(is_quantize, node.users), None)
+            if first is None:
+                continue
+            parameters = found[f"input{index}"] = first.args[1:]
+            node.meta["val"] = tensor_of(first)
+            node.meta.pop("tensor_meta", None)
+            for user in list(node.users):
+                if is_quantize(user) and user.args[1:] == parameters:
+                    user.replace_all_uses_with(node)
+                    graph.erase_node(user)
+                    continue
+                with graph.inserting_before(user):
+                    restored = emit(graph, first, _dequantize(), node, *parameters)
+                user.replace_input_with(node, restored)
+        return found
+
+    @staticmethod
+    def _quantize_outputs(program: ExportedProgram) -> dict[str, _Parameters]:
+        output = program.graph.output_node()
+        results = list(output.args[0])  # type: ignore[arg-type]
+        specs = program.graph_signature.output_specs
+        positions = [at for at, spec in enumerate(specs) if spec.kind == OutputKind.USER_OUTPUT]
+        found = {}
+        for index, position in enumerate(positions):
+            node = results[position]
+            if isinstance(node, Node) and is_dequantize(node):
+                found[f"output{index}"] = node.args[1:]
+                results[position] = input_of(node)
+        output.args = (tuple(results),)
+        return found
+
+
+def _dequantize() -> Any:
+    return exir_ops.edge.quantized_decomposed.dequantize_per_tensor.default
+
+
+def _insert_round_trip(node: Node, parameters: _Parameters) -> None:
+    graph = node.graph
+    users = list(node.users)
+    quantize_operator = exir_ops.edge.quantized_decomposed.quantize_per_tensor.default
+    with graph.inserting_before(node.next):
+        quantize = emit(graph, node, quantize_operator, node, *parameters)
+        dequantize = emit(graph, node, _dequantize(), quantize, *parameters)
+    for user in users:
+        user.replace_input_with(node, dequantize)
+
+
+def _commutes(node: Node) -> bool:
+    """Whether quantizing the node's input with the parameters of its output changes nothing."""
+    entry = lowering_entry(node)
+    return entry is not None and entry.rule in (Rule.MOVES, Rule.CLAMPS)
+
+
+def _moves_one_input(node: Node) -> bool:
+    entry = lowering_entry(node)
+    if entry is None or entry.rule is not Rule.MOVES or len(node.all_input_nodes) != 1:
+        return False
+    return entry.lower not in (movement.pad, movement.constant_pad) or not arguments(node)[-1]

@@ -1,0 +1,103 @@
+"""What an operator's entry consists of, and the table of all entries."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import TypeVar
+
+import torch
+from torch._ops import OpOverload
+from torch.fx import Node
+
+from neutronkit._core import Graph, Value
+from neutronkit._nodes import aten_operator
+
+Quantization = tuple[float, int]  # Scale and zero point.
+
+
+class Rule(Enum):
+    """How an operator's tensors are quantized. The values are quoted in the documentation."""
+
+    OWN_SCALE = "own scale"
+    SAME_SCALE = "input's scale"
+    # Values are only selected or rearranged, so quantizing before or after gives the same result.
+    MOVES = "input's scale, exactly"
+    # Quantizing before it, with the scale of its output, changes nothing either.
+    CLAMPS = "fused into its producer"
+    UNIT_RANGE = "fixed: 1/256, -128"
+    SIGNED_UNIT_RANGE = "fixed: 1/128, 0"
+    ZERO_CENTRED_INPUTS = "own scale; inputs with zero point 0"
+    # The arguments begin with the input, the weights and, if there is one, the bias.
+    WEIGHTS_PER_TENSOR = "own scale; weights per tensor"
+    WEIGHTS_ALONG_AXIS_0 = "own scale; weights per channel"
+    WEIGHTS_ALONG_AXIS_1 = "own scale; weights per output channel"
+
+
+@dataclass
+class Site:
+    """The place in a graph where one node is being lowered."""
+
+    graph: Graph
+    shape: tuple[int, ...]  # Of the node's result.
+    output: Quantization
+    # The real values of the constant operands, if they are known.
+    contents: Callable[[Value], torch.Tensor | None]
+    # Set by a lowering that finds the node to have no effect. It must still build its operator.
+    idle: bool = field(default=False, init=False)
+
+
+# Takes the Site, then the operator's arguments in the order of its schema, with a Value for each
+# tensor. Raises _core.Refusal for what the target cannot do.
+Lowering = Callable[..., Value]
+
+
+@dataclass(frozen=True)
+class Entry:
+    lower: Lowering
+    rule: Rule
+    captured: Sequence[OpOverload]  # As the quantizer meets it.
+    tflite: str  # The builtins that it becomes.
+    limits: Sequence[str]  # Keys of _core.target_limits().
+    # Even where no-op partitions are allowed, it gets none to itself while it has no effect.
+    never_idle_alone: bool
+    # A ReLU or clamp that alone reads its result is fused: no observer lies between the two.
+    absorbs_clamp: bool
+
+
+ENTRIES: list[Entry] = []
+_BY_OPERATOR: dict[OpOverload | None, Entry] = {}
+_LOWERED: set[OpOverload | None] = set()
+
+_Function = TypeVar("_Function", bound=Lowering)
+
+
+def lowers(
+    *edge: OpOverload,
+    rule: Rule,
+    tflite: str,
+    captured: Sequence[OpOverload] | None = None,
+    limits: Sequence[str] = (),
+    never_idle_alone: bool = False,
+    absorbs_clamp: bool = False,
+) -> Callable[[_Function], _Function]:
+    """Declares the lowering of the `edge` operators. Its docstring goes into the operator table.
+
+    `captured` names the operators that decompose into them, if those are not the same.
+    """
+
+    def register(lower: _Function) -> _Function:
+        before = edge if captured is None else captured
+        entry = Entry(lower, rule, before, tflite, limits, never_idle_alone, absorbs_clamp)
+        ENTRIES.append(entry)
+        _BY_OPERATOR.update(dict.fromkeys((*edge, *before), entry))
+        _LOWERED.update(edge)
+        return lower
+
+    return register
+
+
+def entry_of(node: Node, *, lowered: bool) -> Entry | None:
+    """The entry that lowers the node or, without `lowered`, the one that quantizes it."""
+    target = aten_operator(node)
+    entry = _BY_OPERATOR.get(target)
+    return entry if entry and target in (_LOWERED if lowered else entry.captured) else None

@@ -1,0 +1,59 @@
+"""Operators that combine the values along some axes."""
+
+from typing import Literal
+
+import torch
+
+from neutronkit._core import Value
+from neutronkit._operators.entry import Rule, Site, lowers
+
+aten = torch.ops.aten
+
+
+@lowers(
+    aten.mean.dim, rule=Rule.SAME_SCALE, tflite="MEAN", limits=["reduce"], never_idle_alone=True
+)
+def mean(site: Site, x: Value, dim: list[int] | None, keepdim: bool, dtype: object) -> Value:
+    """Over any axes."""
+    return _reduce(site, "mean", x, dim, keepdim)
+
+
+@lowers(aten.sum.dim_IntList, rule=Rule.OWN_SCALE, tflite="SUM", limits=["reduce"])
+def total(site: Site, x: Value, dim: list[int] | None, keepdim: bool, dtype: object) -> Value:
+    """Over any axes."""
+    return _reduce(site, "sum", x, dim, keepdim)
+
+
+@lowers(aten.amax.default, rule=Rule.SAME_SCALE, tflite="REDUCE_MAX", limits=["reduce"])
+def amax(site: Site, x: Value, dim: list[int], keepdim: bool) -> Value:
+    """Over any axes."""
+    return _reduce(site, "max", x, dim, keepdim)
+
+
+@lowers(aten.amin.default, rule=Rule.SAME_SCALE, tflite="REDUCE_MIN", limits=["reduce"])
+def amin(site: Site, x: Value, dim: list[int], keepdim: bool) -> Value:
+    """Over any axes."""
+    return _reduce(site, "min", x, dim, keepdim)
+
+
+@lowers(
+    aten._softmax.default,
+    captured=[aten.softmax.int],
+    rule=Rule.UNIT_RANGE,
+    tflite="SOFTMAX",
+    limits=["softmax"],
+)
+def softmax(site: Site, x: Value, dim: int, half_to_float: bool) -> Value:
+    """Along any axis."""
+    return site.graph.softmax(x, dim)
+
+
+def _reduce(
+    site: Site,
+    kind: Literal["mean", "sum", "max", "min"],
+    x: Value,
+    axes: list[int] | None,
+    keep_dims: bool,
+) -> Value:
+    site.idle = site.shape == x.shape
+    return site.graph.reduce(kind, x, axes or [], keep_dims, site.output)

@@ -1,0 +1,119 @@
+"""Pooling and resizing. The 1-D forms decompose into the 2-D ones between two reshapes."""
+
+import torch
+
+from neutronkit._core import Refusal, Value
+from neutronkit._operators.entry import Rule, Site, lowers
+
+aten = torch.ops.aten
+
+
+@lowers(
+    aten.max_pool2d_with_indices.default,
+    aten.max_pool2d.default,
+    captured=[aten.max_pool1d.default, aten.max_pool2d.default],
+    rule=Rule.SAME_SCALE,
+    tflite="MAX_POOL_2D",
+    limits=["max_pool"],
+)
+def max_pool(
+    site: Site,
+    x: Value,
+    kernel: list[int],
+    stride: list[int],
+    padding: list[int],
+    dilation: list[int],
+    ceil_mode: bool,
+) -> Value:
+    """With or without `ceil_mode`. The indices must be unused."""
+    return site.graph.max_pool(x, kernel, stride, padding, dilation, ceil_mode)
+
+
+@lowers(
+    aten.avg_pool2d.default,
+    captured=[aten.avg_pool1d.default, aten.avg_pool2d.default],
+    rule=Rule.SAME_SCALE,
+    tflite="AVERAGE_POOL_2D",
+    limits=["average_pool"],
+)
+def average_pool(
+    site: Site,
+    x: Value,
+    kernel: list[int],
+    stride: list[int],
+    padding: list[int],
+    ceil_mode: bool,
+    count_include_pad: bool,
+    divisor: int | None,
+) -> Value:
+    """With or without `ceil_mode` and `count_include_pad`."""
+    if divisor is not None:
+        raise Refusal(
+            f"divisor_override is {divisor}; the divisor must be the window's size",
+            "Leave it out and multiply the result",
+        )
+    return site.graph.average_pool(x, kernel, stride, padding, ceil_mode, count_include_pad)
+
+
+@lowers(
+    aten._adaptive_avg_pool2d.default,
+    captured=[aten.adaptive_avg_pool1d.default, aten.adaptive_avg_pool2d.default],
+    rule=Rule.SAME_SCALE,
+    tflite="AVERAGE_POOL_2D, MEAN",
+    limits=["adaptive_pool"],
+)
+def adaptive_average_pool(site: Site, x: Value, size: list[int]) -> Value:
+    return site.graph.adaptive_pool("average", x, site.shape[-2:])
+
+
+@lowers(
+    aten.adaptive_max_pool2d.default,
+    captured=[aten.adaptive_max_pool1d.default, aten.adaptive_max_pool2d.default],
+    rule=Rule.SAME_SCALE,
+    tflite="MAX_POOL_2D",
+    limits=["adaptive_pool"],
+)
+def adaptive_max_pool(site: Site, x: Value, size: list[int]) -> Value:
+    """The indices must be unused."""
+    return site.graph.adaptive_pool("max", x, site.shape[-2:])
+
+
+@lowers(
+    aten.upsample_nearest2d.vec,
+    rule=Rule.MOVES,
+    tflite="RESIZE_NEAREST_NEIGHBOR",
+    limits=["resize"],
+    never_idle_alone=True,
+)
+def upsample_nearest(
+    site: Site, x: Value, size: list[int] | None, factors: list[float] | None
+) -> Value:
+    return site.graph.resize("nearest", x, _resized(site, x, factors))
+
+
+@lowers(
+    aten.upsample_bilinear2d.vec,
+    rule=Rule.SAME_SCALE,
+    tflite="RESIZE_BILINEAR",
+    limits=["resize"],
+    never_idle_alone=True,
+)
+def upsample_bilinear(
+    site: Site, x: Value, size: list[int] | None, align_corners: bool, factors: list[float] | None
+) -> Value:
+    size = _resized(site, x, None if align_corners else factors)
+    return site.graph.resize("bilinear", x, size, align_corners)
+
+
+def _resized(site: Site, x: Value, factors: list[float] | None) -> list[int]:
+    """PyTorch samples by the factors as given, and TFLite by the ratio of the sizes."""
+    size = list(site.shape[-2:])
+    if factors and size != [
+        old * factor for old, factor in zip(x.shape[-2:], factors, strict=True)
+    ]:
+        raise Refusal(
+            f"scale_factor {list(factors)} does not give a whole size from {list(x.shape[-2:])}",
+            f"Pass size={tuple(size)} instead",
+        )
+    site.idle = site.shape == x.shape
+    return size

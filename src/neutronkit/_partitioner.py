@@ -1,0 +1,236 @@
+"""Decides what goes to the NPU, by lowering each operator and seeing whether that is refused."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import torch
+from executorch.exir.backend.compile_spec_schema import CompileSpec
+from executorch.exir.backend.partitioner import DelegationSpec, Partitioner, PartitionResult
+from executorch.exir.backend.utils import tag_constant_data
+from torch._ops import OpOverload
+from torch.export import ExportedProgram
+from torch.fx import Node
+
+from neutronkit import _backend, _core
+from neutronkit._errors import Error
+from neutronkit._lowering.build import Builder, is_channels_last, lower_steps
+from neutronkit._lowering.qdq import Constants, input_of
+from neutronkit._lowering.steps import Step, find_step, starts_step
+from neutronkit._nodes import arguments, aten_operator
+from neutronkit._sources import Refusal, record_refusal, refusals_of, source_of
+from neutronkit._target import NeutronTargetSpec
+
+aten = torch.ops.aten
+
+# The NPU takes these whole, and their decompositions only in part.
+default_preserve_ops = [aten.hardswish.default, aten.pad.default, aten.prelu.default]
+
+_Why = tuple[str, str]  # Reason and remedy.
+
+
+@dataclass
+class CustomDelegationOptions:
+    allow_no_op_partitions: bool = False  # Delegate a partition even if it changes no value.
+
+
+class NeutronPartitioner(Partitioner):  # type: ignore[misc]
+    """Tags the parts of a quantized edge program that the NPU takes, as few as can be.
+
+    `refusals` tells why each other operator of the program last partitioned stays on the CPU.
+    `post_quantization_state_dict` holds the real constants, which ExecuTorch hides from
+    partitioners; without them, adding 0 or multiplying by 1 counts as work.
+    `preserve_ops` are kept from decomposition wherever they can be delegated, and
+    `check_op_support` agrees. It defaults to `default_preserve_ops`.
+    """
+
+    def __init__(
+        self,
+        compile_spec: list[CompileSpec],
+        neutron_target_spec: NeutronTargetSpec,
+        custom_delegation_options: CustomDelegationOptions | None = None,
+        post_quantization_state_dict: Mapping[str, torch.Tensor] | None = None,
+        preserve_ops: Sequence[OpOverload] | None = None,
+        check_op_support: Callable[[Node], bool] | None = None,
+    ) -> None:
+        super().__init__()
+        self.delegation_spec = DelegationSpec(_backend.NeutronBackend.__name__, compile_spec)
+        self.neutron_target_spec = neutron_target_spec
+        self.custom_delegation_options = custom_delegation_options or CustomDelegationOptions()
+        self.post_quantization_state_dict = post_quantization_state_dict
+        self.preserve_ops = list(default_preserve_ops if preserve_ops is None else preserve_ops)
+        self.check_op_support = check_op_support
+        self.refusals: list[Refusal] = []
+        self._excluded = _operator_patterns(self._option("operators_not_to_delegate"))
+        # Given the real constants, each partition is shown to this before it is settled. It
+        # returns a reason for each node, by name, that must stay on the CPU after all.
+        self.review = _backend.reviewer(compile_spec)
+
+    def ops_to_not_decompose(
+        self, ep: ExportedProgram
+    ) -> tuple[list[OpOverload], Callable[[Node], bool] | None]:
+        constants = Constants(ep)
+
+        def keeps(node: Node) -> bool:
+            if node.target not in self.preserve_ops or _is_constant_pad(node):
+                return False
+            if self.check_op_support and not self.check_op_support(node):
+                return False
+            try:
+                return self._try(node, constants, sharing=True)[1]
+            except _core.Refusal:
+                return False
+
+        verdicts = defaultdict(set)
+        for node in ep.graph.nodes:
+            if node.target in self.preserve_ops:
+                verdicts[node.target].add(keeps(node))
+        kept = [target for target, verdict in verdicts.items() if True in verdict]
+        # With a filter, ExecuTorch traces the whole program once more.
+        return kept, keeps if any(False in verdicts[target] for target in kept) else None
+
+    def partition(self, exported_program: ExportedProgram) -> PartitionResult:
+        constants = Constants(exported_program, self.post_quantization_state_dict)
+        nodes = list(exported_program.graph.nodes)
+        has_effect: dict[Step, bool] = {}
+        refused: dict[Node, _Why] = {}
+        for node in nodes:
+            if starts_step(node, constants):
+                try:
+                    step, has_effect[step] = self._try(node, constants)
+                except _core.Refusal as refusal:
+                    refused[node] = refusal.args
+
+        while True:
+            partitions = _group([step for step in has_effect if step.node not in refused], nodes)
+            objections: dict[Node, _Why] = {}
+            for steps in partitions:
+                objections |= (
+                    self._without_effect(steps, has_effect)
+                    or _with_foreign_layout(steps)
+                    or self._reviewed(steps, constants)
+                )
+            if not objections:
+                break
+            refused |= objections
+
+        tags = {f"tag{index}": steps for index, steps in enumerate(partitions)}
+        for tag, steps in tags.items():
+            for step in steps:
+                for node in step.nodes:
+                    node.meta["delegation_tag"] = tag
+        tag_constant_data(exported_program)
+        for node, why in refused.items():
+            record_refusal(node, *why)
+        self.refusals = refusals_of(exported_program)
+        return PartitionResult(exported_program, dict.fromkeys(tags, self.delegation_spec))
+
+    def _option(self, key: str) -> str:
+        specs = self.delegation_spec.compile_specs
+        return next((spec.value.decode() for spec in specs if spec.key == key), "")
+
+    def _try(self, node: Node, constants: Constants, sharing: bool = False) -> tuple[Step, bool]:
+        """Lowers the node by itself. Returns its step and whether that has any effect."""
+        called = f"{aten_operator(node) or ''},aten.{source_of(node).operator}".replace(".", "_")
+        for pattern in self._excluded:
+            if pattern in f"{node.name},{called}":
+                raise _core.Refusal(f"operators_not_to_delegate has {pattern}", "")
+        step = find_step(node, constants)
+        if not sharing and any(len(part.users) > 1 for part in step.operands):
+            raise _core.Refusal(
+                "it shares a dequantize node with another operator",
+                "Run NeutronEdgePassManager before partitioning",
+            )
+        builder = Builder(constants)
+        for stored in _inputs([step]):
+            builder.add_input(stored)
+        return step, builder.add_step(step)
+
+    def _without_effect(self, steps: list[Step], has_effect: dict[Step, bool]) -> dict[Node, _Why]:
+        """NXP's converter would optimize such a partition to nothing, and then fail."""
+        if any(has_effect[step] for step in steps):
+            return {}
+        entry = steps[0].entry
+        forbidden = len(steps) == 1 and entry is not None and entry.never_idle_alone
+        if self.custom_delegation_options.allow_no_op_partitions and not forbidden:
+            return {}
+        return {step.node: ("its partition would change no value", "") for step in steps}
+
+    def _reviewed(self, steps: list[Step], constants: Constants) -> dict[Node, _Why]:
+        if self.review is None or self.post_quantization_state_dict is None:
+            return {}
+        convert_layout = self._option("use_neutron_for_format_conversion") != "False"
+        lowered = lower_steps(steps, _inputs(steps), _outputs(steps), constants, convert_layout)
+        reasons = self.review(lowered)
+        return {
+            step.node: (reasons[step.node.name], "") for step in steps if step.node.name in reasons
+        }
+
+
+def _operator_patterns(option: str) -> list[str]:
+    """Each excludes the nodes in whose name it occurs: "aten_add", "aten_convolution_default_2"."""
+    patterns = [name.strip().replace("::", "_").replace(".", "_") for name in option.split(",")]
+    patterns = list(filter(None, patterns))
+    if patterns:
+        names = (
+            name if "." in name else f"{name}.default"
+            for name in torch._C._dispatch_get_all_op_names()
+        )
+        known = re.sub(r"::|\.", "_", ",".join(names)) + ",dim_order_ops__clone_dim_order_default"
+        for pattern in patterns:
+            if re.sub(r"_\d+$", "", pattern) not in known:
+                raise Error(
+                    f"operators_not_to_delegate has {pattern!r}, which is part of no operator's "
+                    "name. Entries look like 'aten::convolution'."
+                )
+    return patterns
+
+
+def _is_constant_pad(node: Node) -> bool:
+    """That mode decomposes into one operator, which also runs on the CPU."""
+    return node.target == aten.pad.default and arguments(node)[2] == "constant"
+
+
+def _inputs(steps: Sequence[Step]) -> list[Node]:
+    written = {write for step in steps for write in step.writes}
+    stored = dict.fromkeys(input_of(read) for step in steps for read in step.reads)
+    return [node for node in stored if node not in written]
+
+
+def _outputs(steps: Sequence[Step]) -> list[Node]:
+    read = {read for step in steps for read in step.reads}
+    return [write for step in steps for write in step.writes if not read.issuperset(write.users)]
+
+
+def _with_foreign_layout(steps: list[Step]) -> dict[Node, _Why]:
+    boundary = {*_inputs(steps), *_outputs(steps)}
+    objections = {}
+    for step in steps:
+        try:
+            for node in boundary.intersection((*map(input_of, step.reads), *step.writes)):
+                is_channels_last(node)
+        except _core.Refusal as refusal:
+            objections[step.node] = refusal.args
+    return objections
+
+
+def _group(steps: Iterable[Step], nodes: Iterable[Node]) -> list[list[Step]]:
+    """Groups steps by how often the longest path to them has left the NPU.
+
+    That number never falls along a path and rises with each trip through the CPU, so no group
+    depends on itself, and no grouping has fewer.
+    """
+    steps = list(steps)
+    delegated = {node for step in steps for node in step.nodes}
+    trips: dict[Node, int] = {}
+    for node in nodes:
+        on_cpu = node not in delegated
+        trips[node] = max(
+            (trips[source] + (on_cpu and source in delegated) for source in node.all_input_nodes),
+            default=0,
+        )
+    groups = defaultdict(list)
+    for step in steps:
+        groups[trips[step.node]].append(step)
+    return [groups[count] for count in sorted(groups)]

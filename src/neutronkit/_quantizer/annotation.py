@@ -1,0 +1,275 @@
+"""Decides which nodes are quantized and which tensors share a scale, and tells torchao.
+
+A tensor has one scale, whoever reads it, so that nothing is requantized between two operators. The
+exception is a tensor whose scale TFLite prescribes, read by an operator that needs another.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+from torch.fx import GraphModule, Node
+from torchao.quantization.pt2e.quantizer import QuantizationAnnotation, SharedQuantizationSpec
+from torchao.quantization.pt2e.quantizer.quantizer import Q_ANNOTATION_KEY
+
+from neutronkit._nodes import arguments, is_float, result_of, sole_user, tensor_of
+from neutronkit._operators import Entry, Rule, entry_of, movement
+from neutronkit._operators.entry import Quantization
+from neutronkit._quantizer import specs
+from neutronkit._rewrites.constants import ConstantNodes
+from neutronkit._rewrites.layers import trains_with_convolution
+from neutronkit._sources import keep_in_float, why_in_float
+
+_FIXED = {Rule.UNIT_RANGE: (1 / 256, -128), Rule.SIGNED_UNIT_RANGE: (1 / 128, 0)}
+_WEIGHT_AXES = {
+    Rule.WEIGHTS_PER_TENSOR: None,
+    Rule.WEIGHTS_ALONG_AXIS_0: 0,
+    Rule.WEIGHTS_ALONG_AXIS_1: 1,
+}
+_SHARING = (Rule.SAME_SCALE, Rule.MOVES)
+# The clamps that TFLite has an operator for, which can change the scale as well.
+_ACTIVATION_BOUNDS = ([], [0, None], [0, float("inf")], [0, 6], [-1, 1], [0, 1])
+# A constant this large is a mask, and would leave no resolution for anything else.
+_LARGEST_CONSTANT = 1e8
+
+_Place = Node | tuple[Node, Node]  # A node's output, or an (input, node) edge.
+
+
+def annotate(model: GraphModule, is_qat: bool) -> None:
+    constants = ConstantNodes(model)
+    annotator = _Annotator(constants, is_qat)
+    entries = _choose_nodes(model, constants)
+    for node in model.graph.nodes:
+        if node in entries:
+            annotator.add(node, entries[node], entries)
+        elif _is_identity(node):
+            annotator.pass_through(node)
+    annotator.write()
+
+
+def _is_identity(node: Node) -> bool:
+    """Marks a module that does nothing outside training, and is removed before converting."""
+    return node.meta.get("neutronkit_role") == "identity"
+
+
+def _choose_nodes(model: GraphModule, constants: ConstantNodes) -> dict[Node, Entry]:
+    """All that have an entry, but for those that would only carry values from float to float."""
+    candidates = {}
+    for node in model.graph.nodes:
+        entry = entry_of(node, lowered=False)
+        if entry and _can_quantize(node, entry, constants):
+            candidates[node] = entry
+
+    feeds_npu, feeds_output = set(), set()
+    for node in reversed(model.graph.nodes):
+        if node in candidates and candidates[node].rule not in _SHARING:
+            feeds_npu.add(node)
+        elif node.op == "output":
+            feeds_output.add(node)
+        elif node in candidates or _is_identity(node):
+            users = (result_of(node) or node).users
+            for reached in (feeds_npu, feeds_output):
+                if not reached.isdisjoint(users):
+                    reached.add(node)
+
+    chosen = {}
+    quantized = set()
+    for node, entry in candidates.items():
+        inputs = [_skip_identities(x) for x in node.all_input_nodes]
+        moves = entry.rule is Rule.MOVES
+        from_input = any(x.op == "placeholder" for x in inputs) and node in feeds_output
+        if not moves or node in feeds_npu or from_input or not quantized.isdisjoint(inputs):
+            chosen[node] = entry
+            quantized.add(result_of(node))
+    return chosen
+
+
+def _skip_identities(node: Node) -> Node:
+    while _is_identity(node):
+        node = node.all_input_nodes[0]
+    return node
+
+
+def _can_quantize(node: Node, entry: Entry, constants: ConstantNodes) -> bool:
+    annotation = node.meta.get(Q_ANNOTATION_KEY)
+    if node in constants or why_in_float(node) or (annotation and annotation._annotated):
+        return False
+    operands = _operands(node)
+    if not all(map(is_float, (result_of(node), *operands))):
+        return False
+    if any(isinstance(value, Node) for value in node.kwargs.values()):
+        return False
+    if entry.rule in _WEIGHT_AXES:
+        x, *parameters = _weighted_operands(node)
+        if x in constants or not all(parameter in constants for parameter in parameters):
+            keep_in_float(node, "its weights are computed at run time; the NPU needs constants")
+            return False
+    for operand in operands:
+        if operand in constants and not (constants.value(operand).abs() < _LARGEST_CONSTANT).all():
+            keep_in_float(node, f"its constant {operand.name} has infinite or huge values")
+            return False
+    return True
+
+
+def _operands(node: Node) -> list[Node]:
+    """Its inputs, without the sizes that a graph with a dynamic batch computes."""
+    return [x for x in node.all_input_nodes if hasattr(x.meta.get("val"), "dtype")]
+
+
+def _weighted_operands(node: Node) -> list[Node]:
+    """The input, the weights and any bias."""
+    return [x for x in node.args[:3] if isinstance(x, Node)]
+
+
+@dataclass(eq=False)
+class _Scale:
+    """One observer, shared by a set of tensors: a class of a union-find structure."""
+
+    fixed: Quantization | None = None
+    constant: bool = False
+    zero_centred: bool = False
+    shared: bool = False
+    merged_into: "_Scale | None" = None
+
+    def root(self) -> "_Scale":
+        root = self
+        while root.merged_into:
+            root = root.merged_into
+        if root is not self:
+            self.merged_into = root
+        return root
+
+    def absorb(self, other: "_Scale") -> None:
+        root, other = self.root(), other.root()
+        root.shared = True
+        if other is not root:
+            root.zero_centred |= other.zero_centred
+            other.merged_into = root
+
+
+@dataclass(frozen=True)
+class _Weights:
+    node: Node
+    axis: int | None
+
+
+class _Annotator:
+    """Takes the nodes in graph order."""
+
+    def __init__(self, constants: ConstantNodes, is_qat: bool) -> None:
+        self._constants = constants
+        self._is_qat = is_qat
+        self._tensors: dict[Node, _Scale] = {}
+        self._fused: set[Node] = set()
+        self._biases: dict[_Weights, list[Node]] = defaultdict(list)
+        # For each node, what each input gets and what its output gets. Biases get their spec.
+        self._places: dict[Node, dict[_Place, Any]] = defaultdict(dict)
+
+    def add(self, node: Node, entry: Entry, chosen: dict[Node, Entry]) -> None:
+        if node in self._fused:
+            return
+        rule = entry.rule
+        if rule is Rule.CLAMPS:
+            rule = Rule.OWN_SCALE if arguments(node)[1:] in _ACTIVATION_BOUNDS else Rule.SAME_SCALE
+        if rule in _WEIGHT_AXES:
+            self._add_weighted(node, _WEIGHT_AXES[rule])
+            output = _Scale()
+        elif rule in _SHARING:
+            adds_values = entry.rule is Rule.CLAMPS or (
+                entry.lower is movement.pad and arguments(node)[3]
+            )
+            output = self._add_sharing(node, adds_values=bool(adds_values))
+        else:
+            for x in _operands(node):
+                centred = rule is Rule.ZERO_CENTRED_INPUTS
+                self._places[node][x, node] = self._zero_centred(x) if centred else self._scale(x)
+            output = _Scale(fixed=_FIXED.get(rule))
+
+        last = self._fuse(node, chosen) if entry.absorbs_clamp else result_of(node)
+        assert last is not None
+        self._tensors[last] = self._places[last][last] = output
+
+    def pass_through(self, node: Node) -> None:
+        x = node.all_input_nodes[0]
+        if x in self._tensors:
+            self._tensors[node] = self._tensors[x]
+
+    def write(self) -> None:
+        """torchao makes each observer from the first place that has it, in graph order."""
+        first: dict[object, _Place] = {}
+
+        def spec_at(place: _Place, what: Any) -> Any:
+            if not isinstance(what, _Scale | _Weights):
+                return what
+            key = what.root() if isinstance(what, _Scale) else what
+            if key in first:
+                return SharedQuantizationSpec(first[key])
+            first[key] = place
+            return self._spec(key)
+
+        for node in sorted(self._places):
+            places = {place: spec_at(place, what) for place, what in self._places[node].items()}
+            output = places.pop(node, None)
+            node.meta[Q_ANNOTATION_KEY] = QuantizationAnnotation(
+                input_qspec_map={edge[0]: spec for edge, spec in places.items()},  # type: ignore[index]
+                output_qspec=output,
+                allow_implicit_sharing=False,
+                _annotated=True,
+            )
+
+    def _spec(self, what: _Scale | _Weights) -> Any:
+        is_qat = self._is_qat
+        if isinstance(what, _Weights):
+            scales = 1 if what.axis is None else tensor_of(what.node).shape[what.axis]
+            biases = [self._constants.value(bias) for bias in self._biases[what]]
+            return specs.weights(what.axis, scales, biases, is_qat=is_qat)
+        if what.fixed:
+            return specs.fixed(what.fixed)
+        if what.constant:
+            return specs.constant(is_qat=is_qat, zero_centred=what.zero_centred)
+        return specs.activation(is_qat=is_qat, zero_centred=what.zero_centred, shared=what.shared)
+
+    def _scale(self, x: Node) -> _Scale:
+        return self._tensors.setdefault(x, _Scale(constant=x in self._constants)).root()
+
+    def _zero_centred(self, x: Node) -> _Scale:
+        scale = self._scale(x)
+        if scale.fixed and scale.fixed[1] != 0:
+            scale = _Scale()
+        scale.zero_centred = True
+        return scale
+
+    def _add_weighted(self, node: Node, axis: int | None) -> None:
+        x, weight, *bias = _weighted_operands(node)
+        weights = _Weights(weight, axis)
+        places = self._places[node]
+        places[x, node] = self._scale(x)
+        places[weight, node] = weights
+        if bias:
+            channels = None if axis is None else tensor_of(bias[0]).numel()
+            places[bias[0], node] = specs.bias(node, x, weight, channels)
+            self._biases[weights] += bias
+
+    def _add_sharing(self, node: Node, *, adds_values: bool) -> _Scale:
+        operands = _operands(node)
+        scales = [self._scale(x) for x in operands]
+        prescribed = {scale.fixed for scale in scales}
+        if len(prescribed) == 1 and None not in prescribed and not adds_values:
+            self._places[node].update({(x, node): s for x, s in zip(operands, scales, strict=True)})
+            return scales[0]
+        observed = [scale for scale in scales if not (scale.fixed or scale.constant)]
+        common = observed[0] if observed else _Scale()
+        for scale in (common, *observed):
+            common.absorb(scale)
+        self._places[node].update({(x, node): common for x in operands})
+        return common
+
+    def _fuse(self, node: Node, chosen: dict[Node, Entry]) -> Node:
+        """Follows the node to the last that needs no observer before it."""
+        user = sole_user(node)
+        if self._is_qat and user and trains_with_convolution(user):
+            node, user = user, sole_user(user)
+        while user in chosen and user and chosen[user].rule is Rule.CLAMPS:
+            self._fused.add(user)
+            node, user = user, sole_user(user)
+        return node

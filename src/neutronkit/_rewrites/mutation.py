@@ -1,0 +1,205 @@
+"""Replaces in-place operators by pure ones.
+
+Quantizing a tensor copies it, so a write through a view would no longer reach the other views. Each
+write therefore makes a new version of the whole storage, from which later readers take their views
+again. Buffers and inputs that were written to get their last version copied back at the end.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import torch
+from torch._ops import OpOverload
+from torch.fx import GraphModule, Node, map_arg
+from torch.multiprocessing.reductions import StorageWeakRef
+from torch.utils._pytree import tree_leaves
+
+from neutronkit._nodes import arguments, emit, is_tensor, tensor_of
+from neutronkit._sources import keep_in_float
+
+aten = torch.ops.aten
+
+_RESHAPES = (
+    aten.reshape.default,
+    aten.flatten.using_ints,
+    aten.unflatten.int,
+    aten.squeeze.default,
+    aten.squeeze.dim,
+    aten.squeeze.dims,
+    aten.unsqueeze.default,
+    aten.contiguous.default,
+    aten.to.dtype,
+)
+_SELF_INVERSE = (aten.transpose.int, aten.t.default)
+_INVERTIBLE = (*_RESHAPES, *_SELF_INVERSE, aten.permute.default, aten.slice.Tensor, aten.select.int)
+
+
+def written_nodes(model: GraphModule) -> set[Node]:
+    """The nodes whose storage some operator writes to."""
+    return {node for nodes in _written_storages(model) for node in nodes}
+
+
+def remove_mutation(model: GraphModule) -> None:
+    storages = []
+    for nodes in _written_storages(model):
+        if all(map(_can_replace, nodes)):
+            storages.append(_Storage(nodes))
+            continue
+        for node in nodes:
+            for affected in (node, *node.users):
+                keep_in_float(affected, "its tensor is modified in place", "Use pure operators")
+    owners = {node: storage for storage in storages for node in storage.nodes}
+    graph = model.graph
+    writes = []
+    for node in list(graph.nodes):
+        with graph.inserting_before(node):
+            if node in owners and _writes(node):
+                owners[node].write(node, lambda x: owners[x].read(x) if x in owners else x)
+                writes.append(node)
+            elif node not in owners or not _viewed(node):
+                for x in filter(owners.__contains__, node.all_input_nodes):
+                    node.replace_input_with(x, owners[x].read(x))
+    with graph.inserting_before(graph.output_node()):
+        for storage in storages:
+            storage.copy_back()
+    for node in reversed(writes):
+        node.replace_all_uses_with(node.all_input_nodes[0])  # Only views that are now dead.
+        graph.erase_node(node)
+    graph.eliminate_dead_code()
+
+
+class _Storage:
+    """A tensor that is written to, with its views, in graph order."""
+
+    def __init__(self, nodes: list[Node]) -> None:
+        self.nodes = nodes
+        self._base = nodes[0]
+        self._version = self._base
+        self._views: dict[Node, Node] = {}  # Of the current version.
+        writes = list(filter(_writes, nodes))
+        self._last_write = writes[-1]
+        # An input that only serves as an operator's workspace, as for `relu_`, is left as it was.
+        assigned = any(node.target == aten.copy_.default or not node.users for node in writes)
+        self._is_state = self._base.op == "get_attr" or (
+            self._base.op == "placeholder" and assigned
+        )
+
+    def read(self, node: Node) -> Node:
+        """What the node's tensor holds by now."""
+        node = _unwritten(node)
+        parent = _viewed(node)
+        if parent is None:
+            return self._version
+        if node not in self._views:
+            args = (self.read(parent), *node.args[1:])
+            self._views[node] = emit(node.graph, node, node.target, *args, **node.kwargs)  # type: ignore[arg-type]
+        return self._views[node]
+
+    def write(self, node: Node, read: Callable[[Node], Node]) -> None:
+        def call(target: Any, *args: Any, **kwargs: Any) -> Node:
+            return emit(node.graph, node, target, *args, **kwargs)
+
+        args, kwargs = map_arg((node.args, node.kwargs), read)
+        value = call(_pure_twin(node), *args, **kwargs)
+        if tensor_of(value).dtype != tensor_of(node).dtype:
+            value = call(aten.to.dtype, value, tensor_of(node).dtype)
+        view = _unwritten(node)
+        views = {view: value}
+        while parent := _viewed(view):
+            value = _written_back(call, view, self.read(parent), value)
+            view = _unwritten(parent)
+            views[view] = value
+        self._version, self._views = value, views
+
+    def copy_back(self) -> None:
+        if self._is_state:
+            emit(self._base.graph, self._last_write, aten.copy_.default, self._base, self._version)
+
+
+def _written_back(call: Callable[..., Node], view: Node, parent: Node, value: Node) -> Node:
+    """The parent of a view, once the view holds `value`."""
+    rest = arguments(view)[1:]
+    if view.target == aten.slice.Tensor:
+        return call(aten.slice_scatter.default, parent, value, *rest)
+    if view.target == aten.select.int:
+        return call(aten.select_scatter.default, parent, value, *rest)
+    if view.target == aten.permute.default:
+        dims = [dim % len(rest[0]) for dim in rest[0]]
+        return call(view.target, value, sorted(range(len(dims)), key=dims.__getitem__))
+    if view.target in _SELF_INVERSE:
+        return call(view.target, value, *rest)
+    return call(aten.reshape_as.default, value, parent)
+
+
+def _written_storages(model: GraphModule) -> list[list[Node]]:
+    if not any(map(_written_arguments, model.graph.nodes)):
+        return []
+    keys: dict[Node, Hashable] = {}
+    storages = defaultdict(list)
+    for node in model.graph.nodes:
+        parent = _viewed(node) or next(iter(_written_arguments(node)), None)
+        keys[node] = keys[parent] if parent else node.target if node.op == "get_attr" else node
+        storages[keys[node]].append(node)
+    written = (keys[x] for node in model.graph.nodes for x in _written_arguments(node))
+    return [storages[key] for key in dict.fromkeys(written)]
+
+
+def _written_arguments(node: Node) -> list[Node]:
+    if not isinstance(node.target, OpOverload) or not node.target._schema.is_mutable:
+        return []
+    formals = zip(node.target._schema.arguments, arguments(node), strict=True)
+    written = [
+        value for formal, value in formals if formal.alias_info and formal.alias_info.is_write
+    ]
+    return [value for value in tree_leaves(written) if isinstance(value, Node)]
+
+
+def _writes(node: Node) -> bool:
+    return bool(_written_arguments(node))
+
+
+def _viewed(node: Node) -> Node | None:
+    """The node whose storage this one's result shares, without writing to it."""
+    if not node.args or not isinstance(parent := node.args[0], Node) or _writes(node):
+        return None
+    own, theirs = (
+        {
+            StorageWeakRef(x.untyped_storage())
+            for x in tree_leaves(n.meta.get("val"))
+            if torch.is_tensor(x)
+        }
+        for n in (node, parent)
+    )
+    return parent if node.op == "call_function" and own & theirs else None
+
+
+def _unwritten(node: Node) -> Node:
+    """An in-place operator returns the tensor that it was given."""
+    while written := _written_arguments(node):
+        node = written[0]
+    return node
+
+
+def _pure_twin(node: Node) -> OpOverload | None:
+    assert isinstance(node.target, OpOverload)
+    name, _, overload = node.target.__name__.partition(".")
+    twin = getattr(getattr(aten, name.removesuffix("_"), None), overload, None)
+    same_arguments = twin and len(twin._schema.arguments) == len(node.target._schema.arguments)
+    return (
+        twin if node.target.namespace == "aten" and name.endswith("_") and same_arguments else None
+    )
+
+
+def _can_replace(node: Node) -> bool:
+    writers = [user for user in node.users if node in _written_arguments(user)]
+    if not is_tensor(node) or any(_written_arguments(user) != [user.args[0]] for user in writers):
+        return False
+    if not _writes(node):
+        return True
+    view = node
+    while parent := _viewed(view := _unwritten(view)):
+        if view.target not in _INVERTIBLE:
+            return False
+        view = parent
+    return _pure_twin(node) is not None

@@ -1,0 +1,88 @@
+"""The tables of rewrites, and the walk over a graph that applies them."""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import torch
+from torch._ops import OpOverload
+from torch.fx import GraphModule, Node
+
+from neutronkit._nodes import arguments, emit, is_tensor
+from neutronkit._rewrites.constants import ConstantNodes
+from neutronkit._sources import why_in_float
+
+# Takes the Rewriter, then the operator's arguments in the order of its schema. Returns what
+# replaces the result, or None to leave the node alone. A docstring goes into the operator table.
+Rewrite = Callable[..., Node | Sequence[Node] | None]
+Table = dict[OpOverload, Rewrite]
+
+REWRITES: Table = {}
+# These keep aliases aliases, and so run while the graph still has in-place operators.
+VIEW_REWRITES: Table = {}
+
+_Function = TypeVar("_Function", bound=Rewrite)
+
+
+def rewrites(*operators: OpOverload, table: Table = REWRITES) -> Callable[[_Function], _Function]:
+    def register(function: _Function) -> _Function:
+        table.update(dict.fromkeys(operators, function))
+        return function
+
+    return register
+
+
+class Rewriter:
+    """Calling it adds an operator in place of `node`; what is added is rewritten in its turn."""
+
+    node: Node
+
+    def __init__(self, model: GraphModule, table: Table, *, trainable: bool) -> None:
+        self.trainable = trainable
+        self.constants = ConstantNodes(model)
+        self._graph = model.graph
+        self._table = table
+
+    def run(self) -> None:
+        for node in list(self._graph.nodes):
+            if not node._erased:
+                with self._graph.inserting_before(node):
+                    self._replace(node, self._rewritten(node))
+        self._graph.eliminate_dead_code()
+
+    def __call__(self, target: OpOverload, *args: Any) -> Node:
+        outer = self.node
+        node = emit(self._graph, outer, target, *args)
+        result = self._rewritten(node)
+        self.node = outer
+        if result is None:
+            return node
+        assert isinstance(result, Node)
+        self._graph.erase_node(node)
+        return result
+
+    def constant(self, value: torch.Tensor | float) -> Node:
+        return self.constants.add(torch.as_tensor(value, dtype=torch.float32), self.node)
+
+    def _rewritten(self, node: Node) -> Node | Sequence[Node] | None:
+        rewrite = self._table.get(node.target) if isinstance(node.target, OpOverload) else None
+        # What is kept in float may still be constant, or be written to through a view.
+        if rewrite is None or (why_in_float(node) and self._table is REWRITES):
+            return None
+        if node in self.constants and self._table is REWRITES:
+            return None
+        self.node = node
+        return rewrite(self, *arguments(node))
+
+    def _replace(self, node: Node, result: Node | Sequence[Node] | None) -> None:
+        if result is None:
+            return
+        if isinstance(result, Node):
+            assert is_tensor(node)
+            node.replace_all_uses_with(result)
+        else:
+            for item in list(node.users):
+                assert item.target is operator.getitem
+                item.replace_all_uses_with(result[item.args[1]])  # type: ignore[index,arg-type]
+                self._graph.erase_node(item)
+        self._graph.erase_node(node)
