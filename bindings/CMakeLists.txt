@@ -7,6 +7,7 @@ nanobind_add_module(_core NB_SUPPRESS_WARNINGS
   caller.cpp
   delegate.cpp
   module.cpp
+  outline.cpp
   pte.cpp
   simulator.cpp)
 target_compile_features(_core PRIVATE cxx_std_20)

@@ -13,6 +13,7 @@ void bind_simulator(nb::module_& module);
 void bind_caller(nb::module_& module);
 void bind_pte(nb::module_& module);
 void bind_delegate(nb::module_& module);
+void bind_outline(nb::module_& module);
 
 namespace {
 
@@ -44,4 +45,5 @@ NB_MODULE(_core, module) {
   neutronkit::bind_caller(module);
   neutronkit::bind_pte(module);
   neutronkit::bind_delegate(module);
+  neutronkit::bind_outline(module);
 }

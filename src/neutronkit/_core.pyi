@@ -273,3 +273,10 @@ def write_payload(
     argument_count: int | None = None,
     version: int = 1,
 ) -> bytes: ...
+
+# bindings/outline.cpp
+
+_Activation: TypeAlias = tuple[int, int, int]  # The tensor's index, scratch offset and bytes.
+
+def outline_program(microcode: bytes, weights: bytes) -> list[tuple[list[_Activation], _Activation]]:
+    """What each instruction reads, constants aside, and what it writes."""
