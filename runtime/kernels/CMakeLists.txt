@@ -13,6 +13,7 @@ neutronkit_room(kernels STANDARD 17 USES format SOURCES
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_subdirectory(simd)
+  add_subdirectory(x86)
 endif()
 
 if(CMAKE_SYSTEM_NAME STREQUAL "Generic")

@@ -1,0 +1,42 @@
+// Which kernel takes each instruction, and in which format each tensor's readers would like it.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "runtime/format/program.h"
+#include "runtime/kernels/x86/packing.h"
+
+namespace neutronkit::host {
+
+enum class Route {
+  kDense,        // Reads flipped bytes, dense or planar, and writes any format.
+  kPaddedDense,  // The same, after a copy that reads dense bytes, flipped or not.
+  kDepthwise,    // Reads flipped planes, and writes any format.
+  kAdd,          // Reads and writes dense bytes, flipped or not.
+  kTable,        // Keeps the layout, and flips or not.
+  kPlain,        // Reads and writes the Program's own format.
+};
+
+struct Routing {
+  Route route;
+  std::optional<x86::AddJob> add;  // With kAdd.
+};
+
+std::vector<Routing> route_instructions(const Program& program, const x86::Target& target);
+
+// What all the readers of a tensor can take. Its writer obliges if it can.
+struct Wish {
+  bool flipped = true;
+  bool planar = true;
+  bool needs_planes = false;  // A reader would otherwise have to split it.
+  x86::Image image = {0, 0};  // With `planar`: the shape that the readers see, if any does.
+
+  // The format in which a convolution should write `image`.
+  x86::Format format_for(x86::Image written, Route writer, int lanes) const;
+};
+
+// Indexed by tensor.
+std::vector<Wish> collect_wishes(const Program& program, const std::vector<Routing>& routings);
+
+}  // namespace neutronkit::host

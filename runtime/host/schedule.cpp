@@ -1,0 +1,212 @@
+#include "runtime/host/schedule.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <memory>
+#include <utility>
+
+#include "runtime/host/formats.h"
+#include "runtime/kernels/x86/dense_layer.h"
+#include "runtime/kernels/x86/depthwise_layer.h"
+
+namespace neutronkit::host {
+namespace {
+
+using x86::Format;
+
+// The value that holds a tensor.
+struct Held {
+  uint32_t value = kNoTensor;
+  Format format;
+};
+
+class Scheduler {
+ public:
+  Scheduler(const Program& program, const VectorKernels& kernels)
+      : program_(program),
+        target_(kernels.packed),
+        plain_(kernels.plain),
+        routings_(route_instructions(program, target_)),
+        wishes_(collect_wishes(program, routings_)),
+        held_(program.header->tensor_count) {
+    for (uint32_t index = 0; index < held_.size(); ++index) {
+      const Tensor& tensor = program.tensors[index];
+      if (tensor.place == Place::kScratch) continue;
+      const uint32_t offset = tensor.place == Place::kWeights ? tensor.offset
+                              : tensor.place == Place::kInput ? index
+                                                              : index - program.header->input_count;
+      held_[index].value = add_value({tensor.place, offset, tensor.bytes});
+    }
+  }
+
+  Schedule finish() && {
+    for (const Instruction& instruction : program_) {
+      const Routing& routing = routings_[finished_];
+      if (routing.add) {
+        add(instruction, *routing.add);
+      } else if (routing.route == Route::kTable) {
+        table(instruction);
+      } else if (routing.route == Route::kPlain) {
+        plain(instruction);
+      } else {
+        convolution(instruction, routing.route);
+      }
+      schedule_.steps.back().finished = ++finished_;
+    }
+    return std::move(schedule_);
+  }
+
+ private:
+  uint32_t add_value(const Value& value) {
+    schedule_.values.push_back(value);
+    return static_cast<uint32_t>(schedule_.values.size() - 1);
+  }
+  uint32_t temporary(size_t bytes) { return add_value({Place::kScratch, 0, bytes}); }
+  size_t bytes_of(const Held& held) const { return schedule_.values[held.value].bytes; }
+  bool in_arena(const Held& held) const {
+    return schedule_.values[held.value].place == Place::kScratch;
+  }
+  const uint8_t* constant(uint32_t tensor) const {
+    return program_.weights + program_.tensors[tensor].offset;
+  }
+
+  // The value that a step writes `tensor` to, which is the caller's own buffer for an output.
+  uint32_t define(uint32_t tensor, Format format, size_t bytes) {
+    if (held_[tensor].value == kNoTensor) held_[tensor] = {temporary(bytes), format};
+    return held_[tensor].value;
+  }
+
+  Step& emit(std::function<void(const Buffers&)> run, uint32_t input, uint32_t output) {
+    return schedule_.steps.emplace_back(
+        Step{std::move(run), {input, kNoTensor, kNoTensor}, output, false, finished_});
+  }
+
+  Held padded(const Held& source, x86::PadJob job) {
+    job.flip = x86::flip_of(source.format);
+    const uint32_t value = temporary(static_cast<size_t>(job.images) * job.target_image_stride);
+    emit([job,
+          pad = target_.pad](const Buffers& at) { pad(job, at.in<uint8_t>(0), at.out<uint8_t>()); },
+         source.value, value);
+    return {value, {true, false}};
+  }
+
+  // Flipped, and in the arena, where reading around it is safe.
+  Held staged(const Held& source) {
+    if (source.format.flipped && in_arena(source)) return source;
+    const auto bytes = static_cast<int32_t>(bytes_of(source));
+    return padded(source, {1, 1, bytes, bytes, bytes, bytes, bytes, 0, 0, 0});
+  }
+
+  Held in_planes(Held source, x86::Image image) {
+    if (source.format.planar || image.channels <= target_.lanes) return staged(source);
+    if (!in_arena(source)) source = staged(source);
+    const Format format{true, true};
+    const x86::SplitJob job{image.pixels, image.channels,
+                            x86::strides_of(image, format, target_.lanes).block_stride,
+                            x86::flip_of(source.format)};
+    const uint32_t value = temporary(x86::bytes_of(image, format, target_.lanes));
+    emit([job, split = target_.split](
+             const Buffers& at) { split(job, at.in<uint8_t>(0), at.out<uint8_t>()); },
+         source.value, value);
+    return {value, format};
+  }
+
+  void convolution(const Instruction& instruction, Route route) {
+    x86::Convolution conv(instruction, constant(instruction.inputs[1]),
+                          constant(instruction.inputs[2]));
+    const x86::Image image = x86::output_of(conv.op.window);
+    const Format format = wishes_[instruction.output].format_for(image, route, target_.lanes);
+    Held input = held_[instruction.inputs[0]];
+    std::function<void(const Buffers&)> run;
+    const auto running = [](auto layer) {
+      return [layer](const Buffers& at) { layer->run(at.in<uint8_t>(0), at.out<uint8_t>()); };
+    };
+    if (route == Route::kDepthwise) {
+      input = in_planes(input, x86::input_of(conv.op.window));
+      const auto layer = std::make_shared<const x86::DepthwiseLayer>(target_, conv, format);
+      schedule_.margin_bytes = std::max(schedule_.margin_bytes, layer->margin_bytes());
+      run = running(layer);
+    } else {
+      if (const auto padding = x86::padding_for(conv.op)) {
+        input = padded(input, padding->job);
+        conv.op.window = padding->window;
+      }
+      input = staged(input);
+      run = running(std::make_shared<const x86::DenseLayer>(target_, conv, input.format, format));
+    }
+
+    // These kernels write past the end, so an output reaches the caller through the arena.
+    const size_t bytes = x86::bytes_of(image, format, target_.lanes);
+    const bool is_output = program_.tensors[instruction.output].place == Place::kOutput;
+    const uint32_t output = define(instruction.output, format, bytes);
+    const uint32_t written = is_output ? temporary(bytes) : output;
+    emit(std::move(run), input.value, written);
+    if (is_output) {
+      emit([bytes](const Buffers& at) { std::memcpy(at.output, at.inputs[0], bytes); }, written,
+           output);
+    }
+  }
+
+  void add(const Instruction& instruction, x86::AddJob job) {
+    const Held a = held_[instruction.inputs[0]];
+    const Held b = held_[instruction.inputs[1]];
+    const Format format{wishes_[instruction.output].flipped, false};
+    job.count = bytes_of(a);
+    job.flip_a = x86::flip_of(a.format);
+    job.flip_b = x86::flip_of(b.format);
+    job.finish = x86::finish_of(instruction.binary.output, format);
+    Step& step = emit(
+        [job, add = target_.add](const Buffers& at) {
+          add(job, at.in<uint8_t>(0), at.in<uint8_t>(1), at.out<uint8_t>());
+        },
+        a.value, define(instruction.output, format, job.count));
+    step.inputs[1] = b.value;
+    step.in_place = true;
+  }
+
+  void table(Instruction instruction) {
+    const Held input = held_[instruction.inputs[0]];
+    const Format format{wishes_[instruction.output].flipped, input.format.planar};
+    const uint8_t* original = constant(instruction.inputs[1]);
+    std::array<uint8_t, 256> results{};
+    for (size_t byte = 0; byte < results.size(); ++byte) {
+      results[byte] =
+          original[byte ^ (input.format.flipped ? 0x80 : 0)] ^ (format.flipped ? 0x80 : 0);
+    }
+    instruction.table.count = static_cast<int32_t>(bytes_of(input));
+    Step& step = emit(
+        [instruction, results, kernel = plain_[Opcode::kTable]](const Buffers& at) {
+          kernel(instruction, {{at.inputs[0], results.data(), nullptr}, at.output});
+        },
+        input.value, define(instruction.output, format, bytes_of(input)));
+    step.in_place = true;
+  }
+
+  void plain(const Instruction& instruction) {
+    Step& step =
+        emit([&instruction,
+              kernel = plain_[instruction.opcode]](const Buffers& at) { kernel(instruction, at); },
+             kNoTensor, define(instruction.output, {}, program_.tensors[instruction.output].bytes));
+    for (int i = 0; i < kMaxInputs && instruction.inputs[i] != kNoTensor; ++i) {
+      step.inputs[i] = held_[instruction.inputs[i]].value;
+    }
+  }
+
+  const Program& program_;
+  const x86::Target& target_;
+  const KernelSet& plain_;
+  std::vector<Routing> routings_;
+  std::vector<Wish> wishes_;
+  std::vector<Held> held_;
+  uint32_t finished_ = 0;
+  Schedule schedule_;
+};
+
+}  // namespace
+
+Schedule schedule_program(const Program& program, const VectorKernels& kernels) {
+  return Scheduler(program, kernels).finish();
+}
+
+}  // namespace neutronkit::host

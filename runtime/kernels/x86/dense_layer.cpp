@@ -1,0 +1,290 @@
+#include "runtime/kernels/x86/dense_layer.h"
+
+#include <algorithm>
+#include <limits>
+
+namespace neutronkit::x86 {
+namespace {
+
+// How far the windows reach along one axis, padding included.
+int32_t extent(int32_t out, int32_t stride, int32_t kernel, int32_t dilation) {
+  return (out - 1) * stride + (kernel - 1) * dilation + 1;
+}
+int32_t height_reached(const Window& w) {
+  return extent(w.out_height, w.stride_y, w.kernel_height, w.dilation_y);
+}
+int32_t width_reached(const Window& w) {
+  return extent(w.out_width, w.stride_x, w.kernel_width, w.dilation_x);
+}
+
+// A 1x1 convolution that skips no pixel sees its images as one long row.
+Window as_one_row(Window w) {
+  if (w.kernel_height * w.kernel_width == 1 && w.stride_y == 1 && w.stride_x == 1 &&
+      w.in_height == w.out_height && w.in_width == w.out_width) {
+    w.in_width = w.out_width = output_of(w).pixels;
+    w.batch = w.in_height = w.out_height = 1;
+  }
+  return w;
+}
+
+// A convolution that takes `fold` neighbouring output pixels for one with that many times the
+// channels, which fills the lanes that a few channels would leave idle.
+class Folded {
+ public:
+  Folded(const Convolution& conv, Strides input, int lanes, int fold)
+      : conv_(conv), w_(as_one_row(conv.op.window)), input_(input), lanes_(lanes), fold_(fold) {}
+
+  bool possible() const { return w_.out_width % fold_ == 0; }
+  int fold() const { return fold_; }
+  int32_t pixels() const { return output_of(w_).pixels / fold_; }
+  int32_t channels() const { return w_.out_channels * fold_; }
+  int32_t blocks() const { return divide_up(channels(), lanes_); }
+
+  // Where the window of each output pixel starts.
+  std::vector<int32_t> windows() const {
+    std::vector<int32_t> offsets;
+    offsets.reserve(pixels());
+    for (int32_t n = 0; n < w_.batch; ++n) {
+      for (int32_t y = 0; y < w_.out_height; ++y) {
+        const int32_t row = (n * w_.in_height + y * w_.stride_y) * w_.in_width;
+        for (int32_t x = 0; x < w_.out_width; x += fold_) {
+          offsets.push_back((row + x * w_.stride_x) * input_.pixel_stride);
+        }
+      }
+    }
+    return offsets;
+  }
+
+  // The fewest steps that cover the taps of the channels from `first` to before `last`.
+  std::vector<int32_t> steps(int32_t first, int32_t last) const {
+    std::vector<int32_t> offsets;
+    for (int32_t channel = first; channel < last; channel = next_with_other_taps(channel)) {
+      for_each_tap(channel, [&](int32_t offset) { offsets.push_back(offset); });
+    }
+    std::sort(offsets.begin(), offsets.end());
+    std::vector<int32_t> steps;
+    for (const int32_t offset : offsets) {
+      if (steps.empty() || offset >= steps.back() + 4) steps.push_back(offset);
+    }
+    return steps;
+  }
+
+  // [step][channel, padded to whole blocks][4]
+  std::vector<int8_t> weights(int32_t first, int32_t last,
+                              const std::vector<int32_t>& steps) const {
+    const size_t step_bytes = static_cast<size_t>(divide_up(last - first, lanes_)) * lanes_ * 4;
+    std::vector<int8_t> weights(steps.size() * step_bytes);
+    std::vector<size_t> places;
+    for (int32_t channel = first; channel < last;) {
+      places.clear();
+      for_each_tap(channel, [&](int32_t offset) {
+        const auto step = std::upper_bound(steps.begin(), steps.end(), offset) - 1;
+        places.push_back((step - steps.begin()) * step_bytes + offset - *step);
+      });
+      for (const int32_t end = std::min(next_with_other_taps(channel), last); channel < end;
+           ++channel) {
+        int8_t* lane = weights.data() + (channel - first) * 4;
+        const int32_t source = channel % w_.out_channels;
+        for (int32_t tap = 0; tap < conv_.taps; ++tap)
+          lane[places[tap]] = conv_.weight(source, tap);
+      }
+    }
+    return weights;
+  }
+
+ private:
+  int32_t outputs_per_group() const { return w_.out_channels / conv_.op.groups; }
+  int32_t next_with_other_taps(int32_t channel) const {
+    return (channel / outputs_per_group() + 1) * outputs_per_group();
+  }
+
+  // Visits the offsets within a window of a channel's taps, in the order of its weights.
+  template <class Visit>
+  void for_each_tap(int32_t channel, Visit visit) const {
+    const int32_t depth = w_.in_channels / conv_.op.groups;
+    const int32_t first = channel % w_.out_channels / outputs_per_group() * depth;
+    const int32_t left = channel / w_.out_channels * w_.stride_x;
+    for (int32_t ky = 0; ky < w_.kernel_height; ++ky) {
+      for (int32_t kx = 0; kx < w_.kernel_width; ++kx) {
+        const int32_t pixel = ky * w_.dilation_y * w_.in_width + left + kx * w_.dilation_x;
+        for (int32_t c = first; c < first + depth; ++c) {
+          visit(pixel * input_.pixel_stride + c / lanes_ * input_.block_stride + c % lanes_);
+        }
+      }
+    }
+  }
+
+  const Convolution& conv_;
+  Window w_;
+  Strides input_;
+  int lanes_;
+  int fold_;
+};
+
+// Drops the steps that multiply by zeros only, but for one if all do.
+void drop_empty_steps(std::vector<int32_t>& steps, std::vector<int8_t>& weights) {
+  const size_t step_bytes = weights.size() / steps.size();
+  size_t kept = 0;
+  for (size_t step = 0; step < steps.size(); ++step) {
+    const int8_t* first = weights.data() + step * step_bytes;
+    if (std::all_of(first, first + step_bytes, [](int8_t weight) { return weight == 0; })) continue;
+    if (kept != step) std::copy_n(first, step_bytes, weights.data() + kept * step_bytes);
+    steps[kept++] = steps[step];
+  }
+  steps.resize(std::max<size_t>(kept, 1));
+  weights.resize(steps.size() * step_bytes);
+}
+
+struct Tiling {
+  int fold = 1;
+  int rows = 1;
+  int groups = 1;  // The blocks are shared out evenly; the first groups take any that remain.
+  double cycles = std::numeric_limits<double>::infinity();
+};
+
+// A model of a core that starts two vector operations and two loads a cycle.
+double tile_cycles(const Target& target, int rows, int blocks, double steps) {
+  constexpr double kDotLatency = 5;
+  constexpr double kCachedWeightBytes = 32 * 1024;
+  constexpr double kUncachedBytesPerCycle = 20;
+  const double sums = rows * blocks;
+  const double step_bytes = blocks * weight_bytes(target);
+  double step = target.wide_weights ? (4 * sums + 2 * rows) / 3
+                                    : std::max({sums / 2, (rows + blocks + 1) * 0.6, kDotLatency});
+  if (steps * step_bytes > kCachedWeightBytes) {
+    step = std::max(step, step_bytes / kUncachedBytesPerCycle);
+  }
+  return steps * (step + 0.3) + sums + rows * 0.3 + 8;
+}
+
+Tiling best_tiling(const Target& target, const Folded& folded) {
+  const int32_t widest = std::min(folded.channels(), kMaxDenseBlocks * target.lanes);
+  const auto steps = static_cast<double>(folded.steps(0, widest).size());
+  Tiling best;
+  for (int blocks = std::min(kMaxDenseBlocks, folded.blocks()); blocks > 0; --blocks) {
+    const int groups = divide_up(folded.blocks(), blocks);
+    const int narrow = folded.blocks() / groups;
+    const int wider_groups = folded.blocks() % groups;
+    for (int rows = std::min(kMaxDenseRows, folded.pixels()); rows > 0; --rows) {
+      if (target.dense[blocks - 1][rows - 1] == nullptr) continue;
+      const double cycles = divide_up(folded.pixels(), rows) *
+                            (wider_groups * tile_cycles(target, rows, narrow + 1, steps) +
+                             (groups - wider_groups) * tile_cycles(target, rows, narrow, steps));
+      if (cycles < best.cycles) best = {folded.fold(), rows, groups, cycles};
+    }
+  }
+  return best;
+}
+
+}  // namespace
+
+std::optional<Padding> padding_for(const Conv& op) {
+  const Window& w = op.window;
+  Window padded = w;
+  padded.in_height = height_reached(w);
+  padded.in_width = width_reached(w);
+  padded.pad_top = padded.pad_left = 0;
+  if (w.pad_top == 0 && w.pad_left == 0 && padded.in_height <= w.in_height &&
+      padded.in_width <= w.in_width) {
+    return std::nullopt;
+  }
+  const int32_t columns = std::clamp(padded.in_width - w.pad_left, 0, w.in_width);
+  PadJob job{};
+  job.images = w.batch;
+  job.rows = columns == 0 ? 0 : std::clamp(padded.in_height - w.pad_top, 0, w.in_height);
+  job.row_bytes = columns * w.in_channels;
+  job.source_row_stride = w.in_width * w.in_channels;
+  job.source_image_stride = w.in_height * job.source_row_stride;
+  job.target_row_stride = padded.in_width * w.in_channels;
+  job.target_image_stride = padded.in_height * job.target_row_stride;
+  job.target_offset =
+      job.rows == 0 ? 0 : w.pad_top * job.target_row_stride + w.pad_left * w.in_channels;
+  job.padding = four_times(op.input_zero_point + 128);
+  return Padding{job, padded};
+}
+
+bool DenseLayer::accepts(const Conv& op) {
+  const Window& w = op.window;
+  const auto bytes = [](Image image) { return static_cast<double>(image.pixels) * image.channels; };
+  const double tensors = bytes(input_of(w)) + bytes(output_of(w));
+  const double padded = 1.0 * w.batch * height_reached(w) * width_reached(w) * w.in_channels;
+  // Huge strides over huge padding would need an image that is nearly all padding.
+  return tensors < kMaxLayerBytes && padded < kMaxLayerBytes && padded < 64 * tensors + (1 << 20);
+}
+
+DenseLayer::DenseLayer(const Target& target, const Convolution& conv, Format input, Format output) {
+  const Window& w = conv.op.window;
+  const int lanes = target.lanes;
+  const Strides input_strides = strides_of(input_of(w), input, lanes);
+  Tiling tiling = best_tiling(target, Folded(conv, input_strides, lanes, 1));
+  for (int fold = 2; !output.planar && fold * w.out_channels <= kMaxDenseBlocks * lanes; ++fold) {
+    const Folded folded(conv, input_strides, lanes, fold);
+    const Tiling other = folded.possible() ? best_tiling(target, folded) : Tiling{};
+    if (other.cycles < tiling.cycles) tiling = other;
+  }
+  const Folded folded(conv, input_strides, lanes, tiling.fold);
+  const Strides output_strides = strides_of({folded.pixels(), folded.channels()}, output, lanes);
+
+  // The last tile overlaps the one before.
+  const std::vector<int32_t> windows = folded.windows();
+  Patterns<int32_t> patterns;
+  std::vector<int32_t> offsets(tiling.rows);
+  for (int32_t next = 0; next < folded.pixels(); next += tiling.rows) {
+    const int32_t pixel = std::min(next, folded.pixels() - tiling.rows);
+    for (int row = 0; row < tiling.rows; ++row)
+      offsets[row] = windows[pixel + row] - windows[pixel];
+    tiles_.push_back(
+        {windows[pixel], pixel * output_strides.pixel_stride, patterns.offset_of(offsets)});
+  }
+  row_offsets_ = std::move(patterns).take();
+
+  constexpr int32_t kBandBytes = 16 * 1024;
+  constexpr int32_t kMinBandTiles = 16;
+  const int32_t tile_bytes = tiling.rows * tiling.fold * (w.in_channels + w.out_channels);
+  band_tiles_ =
+      tiling.groups == 1 ? tiles_.size() : std::max(kBandBytes / tile_bytes, kMinBandTiles);
+
+  // The last group goes first: the idle lanes of its last block land on the next pixel.
+  groups_.resize(tiling.groups);
+  int32_t block = 0;
+  for (int index = 0; index < tiling.groups; ++index) {
+    const int blocks = divide_up(folded.blocks() - block, tiling.groups - index);
+    const int32_t first = block * lanes;
+    const int32_t last = std::min(first + blocks * lanes, folded.channels());
+    Group& group = groups_[(index + 1) % tiling.groups];
+    group.kernel = target.dense[blocks - 1][tiling.rows - 1];
+    group.output_offset = block * output_strides.block_stride;
+    group.steps = folded.steps(first, last);
+    std::vector<int8_t> weights = folded.weights(first, last, group.steps);
+    drop_empty_steps(group.steps, weights);
+    const size_t vectors = group.steps.size() * blocks;
+    group.steps.push_back(-1);
+
+    const size_t constant_bytes = static_cast<size_t>(blocks) * kConstantVectors * lanes * 4;
+    group.packed = AlignedBytes(constant_bytes + vectors * weight_bytes(target));
+    uint8_t* packed = group.packed.data();
+    pack_weights(target, weights.data(), vectors, packed + constant_bytes);
+    std::vector<Sums> sums;
+    for (int32_t c = first; c < last; ++c) sums.push_back(conv.sums(c % w.out_channels));
+    group.job = {row_offsets_.data(),
+                 group.steps.data(),
+                 packed,
+                 packed + constant_bytes,
+                 output_strides,
+                 pack_constants(sums.data(), last - first, conv.op.output, lanes, packed),
+                 finish_of(conv.op.output, output)};
+    block += blocks;
+  }
+}
+
+void DenseLayer::run(const uint8_t* input, uint8_t* output) const {
+  for (size_t first = 0; first < tiles_.size(); first += band_tiles_) {
+    const Tiles band{tiles_.data() + first,
+                     tiles_.data() + std::min(first + band_tiles_, tiles_.size())};
+    for (const Group& group : groups_) {
+      group.kernel(group.job, band, input, output + group.output_offset);
+    }
+  }
+}
+
+}  // namespace neutronkit::x86

@@ -1,0 +1,50 @@
+// Any convolution without padding as a list of steps, each of four neighbouring input bytes. Which
+// bytes a window holds is data, so strides, dilation, groups, first layers, planar inputs and fully
+// connected layers all share one kernel, and steps whose weights are all zero are left out.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "runtime/kernels/x86/packing.h"
+
+namespace neutronkit::x86 {
+
+// A padded convolution as a copy into a larger image, and a convolution that stays inside that.
+struct Padding {
+  PadJob job;  // For a flipped source.
+  Window window;
+};
+
+// Nothing if every tap is inside the image already.
+std::optional<Padding> padding_for(const Conv& op);
+
+class DenseLayer {
+ public:
+  static bool accepts(const Conv& op);
+
+  // The convolution needs no padding, and its input is flipped.
+  DenseLayer(const Target& target, const Convolution& conv, Format input, Format output);
+  DenseLayer(const DenseLayer&) = delete;
+  DenseLayer& operator=(const DenseLayer&) = delete;
+
+  void run(const uint8_t* input, uint8_t* output) const;
+
+ private:
+  // The blocks of output channels that one kernel computes.
+  struct Group {
+    DenseKernel kernel;
+    DenseJob job;
+    int32_t output_offset;
+    std::vector<int32_t> steps;
+    AlignedBytes packed;
+  };
+
+  std::vector<Group> groups_;
+  std::vector<Tile> tiles_;
+  std::vector<int32_t> row_offsets_;
+  size_t band_tiles_;  // Every group visits this many tiles before any moves on.
+};
+
+}  // namespace neutronkit::x86

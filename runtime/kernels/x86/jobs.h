@@ -1,0 +1,137 @@
+// What the packers, which run at load and are built for any x86-64, hand to the vector kernels,
+// which are built once per instruction set. Plain data only: an inline function here would be
+// compiled with special flags too, and the linker might keep that copy for everyone.
+//
+// A "block" is as many channels as a vector has 32-bit lanes. Activations are "flipped": their sign
+// bit is inverted, which makes them the unsigned bytes that the dot product instructions take.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace neutronkit::x86 {
+
+constexpr int kMaxVectorBytes = 64;
+
+// How sums become outputs; requantize.h explains the three.
+enum class Rounding : uint8_t { kOneFma, kTwoFmas, kIntegers };
+
+// Each block has this many vectors of constants. The first is what its sums start from.
+constexpr int kConstantVectors = 5;
+
+// What may follow saturation to unsigned bytes: a narrower clamp, then an exclusive or.
+struct Finish {
+  bool needed;
+  uint32_t low, high, flip;  // Each is one byte, four times.
+};
+
+// Channel c of a pixel lies at pixel * pixel_stride + c / lanes * block_stride + c % lanes.
+struct Strides {
+  int32_t pixel_stride;
+  int32_t block_stride;
+};
+
+// The outputs that a kernel holds in registers at once.
+struct Tile {
+  int32_t input;    // Offset of its first window.
+  int32_t output;   // Offset of its first pixel.
+  int32_t pattern;  // Where its entries start in the job's row offsets or masks.
+};
+
+struct Tiles {
+  const Tile* begin;
+  const Tile* end;
+};
+
+constexpr int kMaxDenseRows = 10;
+constexpr int kMaxDenseBlocks = 4;
+
+// A few blocks of a dense convolution's output channels. Each step multiplies four input bytes.
+struct DenseJob {
+  const int32_t* row_offsets;  // Of each pixel's window, from its tile's.
+  const int32_t* steps;        // Offsets within a window: at least one, then a negative number.
+  const uint8_t* constants;    // [block][kConstantVectors]
+  const uint8_t* weights;      // [step][block][lane][4]
+  Strides output;
+  Rounding rounding;
+  Finish finish;
+};
+using DenseKernel = void (*)(const DenseJob&, Tiles, const uint8_t* input, uint8_t* output);
+
+constexpr int kMaxDepthwiseRows = 8;
+
+// A depthwise tile is one or two columns wide, and each of its passes covers `taps` rows and four
+// columns of the input. Windows of neighbouring output rows start `stride` rows apart.
+struct DepthwiseForm {
+  int taps, stride, columns;
+};
+constexpr DepthwiseForm kDepthwiseForms[] = {{1, 1, 1}, {1, 1, 2}, {3, 1, 2}, {3, 2, 1},
+                                             {5, 1, 2}, {5, 2, 1}, {7, 1, 2}, {7, 2, 1}};
+constexpr int kDepthwiseFormCount = sizeof(kDepthwiseForms) / sizeof(DepthwiseForm);
+
+struct DepthwiseBlock {
+  const uint8_t* constants;  // Followed by the weights: [pass][tap][column][lane][4].
+  int32_t input, output;     // Offsets.
+  Rounding rounding;
+};
+
+struct DepthwiseJob {
+  uint8_t gather[kMaxVectorBytes];  // Which loaded byte each lane's four taps are.
+  uint8_t order[kMaxVectorBytes];   // Which byte of four packed vectors each stored byte is.
+  const DepthwiseBlock* blocks;
+  const DepthwiseBlock* blocks_end;
+  const int32_t* passes;  // Offsets within a window.
+  const int32_t* passes_end;
+  const uint64_t* masks;  // [pattern][pass][input row]: the gathered bytes inside the image.
+  int32_t input_row_stride, output_row_stride, output_column_stride;
+  uint32_t padding;  // One byte, four times.
+  Finish finish;
+};
+using DepthwiseKernel = void (*)(const DepthwiseJob&, Tiles, const uint8_t* input, uint8_t* output);
+
+// (a * Ka + b * Kb + offset) >> (16 + shift), where each K is high * 2^16 + low.
+struct AddJob {
+  size_t count;
+  uint32_t high;  // The signed bytes of a and b, twice.
+  uint32_t low;   // The signed words of a and b.
+  int32_t offset;
+  int32_t shift;
+  uint32_t flip_a, flip_b;  // Applied to the operands first.
+  Finish finish;
+};
+
+// Copies each image's rows to the middle of a larger one, and fills the rest.
+struct PadJob {
+  int32_t images, rows, row_bytes;
+  int32_t source_row_stride, source_image_stride;
+  int32_t target_row_stride, target_image_stride;
+  int32_t target_offset;
+  uint32_t flip, padding;
+};
+
+// Spreads dense pixels over one plane per block.
+struct SplitJob {
+  int32_t pixels, channels, plane_stride;
+  uint32_t flip;
+};
+
+// One instruction set's kernels. They may touch up to kMaxVectorBytes after a tensor, except that
+// `add` touches none, and `pad` reads none.
+struct Target {
+  int lanes;
+  // Each vector of weights is stored as two of 16-bit words: its even bytes, then its odd ones.
+  bool wide_weights;
+  // If not, DepthwiseJob's `gather` and `order` are ignored, and a mask is the four bytes of a lane
+  // rather than a bit for each byte of a vector.
+  bool permutes_bytes;
+  // Null where the tile does not fit in registers.
+  DenseKernel dense[kMaxDenseBlocks][kMaxDenseRows];
+  DepthwiseKernel depthwise[kDepthwiseFormCount][kMaxDepthwiseRows];
+  void (*add)(const AddJob&, const uint8_t* a, const uint8_t* b, uint8_t* output);
+  void (*pad)(const PadJob&, const uint8_t* source, uint8_t* target);
+  void (*split)(const SplitJob&, const uint8_t* source, uint8_t* target);
+};
+
+extern const Target kAvx2, kAvxVnni, kAvx512;
+
+}  // namespace neutronkit::x86

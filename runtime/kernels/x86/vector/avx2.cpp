@@ -1,0 +1,38 @@
+// The kernels for AVX2 with FMA. Its byte multiplication saturates, so products are of words.
+#include "runtime/kernels/x86/vector/target.h"
+#include "runtime/kernels/x86/vector/ymm.h"
+
+namespace neutronkit::x86 {
+namespace {
+
+struct Avx2 : Ymm<Avx2> {
+  struct Operand {
+    Vector even, odd;
+  };
+  // Weights are multiplied straight from memory, which leaves the registers to the sums.
+  using Weights = const Vector*;
+  static constexpr int kWeightBytes = 2 * kBytes;
+  static constexpr bool dense_tile_fits(int rows, int blocks) { return rows * blocks <= 12; }
+
+  NK_INLINE static Operand operand(Vector bytes) {
+    return {_mm256_and_si256(bytes, splat(0x00FF00FF)), _mm256_srli_epi16(bytes, 8)};
+  }
+  NK_INLINE static Weights weights(const uint8_t* packed) {
+    return reinterpret_cast<Weights>(packed);
+  }
+  // Assembly, since compilers load the weights once and then spill them.
+  NK_INLINE static void dot(Vector& sum, const Operand& operand, Weights weights) {
+    Vector result = sum;
+    Vector products;
+    asm("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0; vpmaddwd %5, %4, %1; vpaddd %1, %0, %0"
+        : "+&x"(result), "=&x"(products)
+        : "x"(operand.even), "m"(weights[0]), "x"(operand.odd), "m"(weights[1]));
+    sum = result;
+  }
+};
+
+}  // namespace
+
+constexpr Target kAvx2 = make_target<Avx2>();
+
+}  // namespace neutronkit::x86

@@ -1,0 +1,62 @@
+// Dense convolution: Rows pixels by Blocks blocks of output channels. Each step loads one vector of
+// weights per block, and broadcasts four input bytes per pixel.
+#pragma once
+
+#include "runtime/kernels/x86/vector/epilogue.h"
+
+namespace neutronkit::x86 {
+
+template <class Isa, int Rows, int Blocks>
+void dense(const DenseJob& job, Tiles tiles, const uint8_t* input, uint8_t* output) {
+  constexpr int kCount = Rows * Blocks;
+  const typename Isa::Packer packer;
+  for (const Tile* tile = tiles.begin; tile != tiles.end; ++tile) {
+    typename Isa::Vector sums[kCount];
+    NK_UNROLL for (int block = 0; block < Blocks; ++block) {
+      const auto start = constant<Isa>(job.constants, block, 0);
+      NK_UNROLL for (int row = 0; row < Rows; ++row) sums[row * Blocks + block] = start;
+    }
+    ptrdiff_t offsets[Rows] = {};
+    NK_UNROLL for (int row = 1; row < Rows; ++row) {
+      offsets[row] = job.row_offsets[tile->pattern + row];
+    }
+
+    const uint8_t* window = input + tile->input;
+    const uint8_t* packed = job.weights;
+    const int32_t* step = job.steps;
+    ptrdiff_t offset = *step;
+    do {
+      typename Isa::Weights weights[Blocks];
+      NK_UNROLL for (int block = 0; block < Blocks; ++block, packed += Isa::kWeightBytes) {
+        weights[block] = Isa::weights(packed);
+      }
+      const uint8_t* bytes = window + offset;
+      asm("" : "+r"(bytes));  // One addition per step, not one per row.
+      NK_UNROLL for (int row = 0; row < Rows; ++row) {
+        const auto operand = Isa::operand(Isa::broadcast(bytes + offsets[row]));
+        NK_UNROLL for (int block = 0; block < Blocks; ++block) {
+          Isa::dot(sums[row * Blocks + block], operand, weights[block]);
+        }
+      }
+      offset = *++step;
+    } while (offset >= 0);
+
+    requantize<Isa, Blocks>(sums, job.constants, job.rounding);
+    uint8_t* out = output + tile->output;
+    const ptrdiff_t pixel_stride = job.output.pixel_stride;
+    const ptrdiff_t block_stride = job.output.block_stride;
+    const Finish finish = job.finish;
+    if (pixel_stride == Isa::kLanes) {
+      store_blocks<Isa, kCount, Rows>(
+          packer, finish,
+          [&](int i) NK_INLINE_LAMBDA { return sums[i % Rows * Blocks + i / Rows]; },
+          [&](int i) { return out + i / Rows * block_stride + i % Rows * Isa::kLanes; });
+    } else {
+      store_blocks<Isa, kCount, Blocks>(
+          packer, finish, [&](int i) NK_INLINE_LAMBDA { return sums[i]; },
+          [&](int i) { return out + i / Blocks * pixel_stride + i % Blocks * Isa::kLanes; });
+    }
+  }
+}
+
+}  // namespace neutronkit::x86

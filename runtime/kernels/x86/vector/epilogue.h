@@ -1,0 +1,81 @@
+// From a tile's sums to its bytes in memory. Like every header in this folder it holds only
+// templates on `Isa`, an instruction set's traits, so each build has symbols of its own.
+#pragma once
+
+#include "runtime/kernels/x86/jobs.h"
+#include "runtime/kernels/x86/vector/inline.h"
+
+namespace neutronkit::x86 {
+
+template <class Isa>
+NK_INLINE auto constant(const uint8_t* constants, int block, int index) {
+  return Isa::load(constants + (block * kConstantVectors + index) * Isa::kBytes);
+}
+
+// `apply` of fixed_point.h. Few blocks need it, so it stays out of line.
+template <class Isa>
+[[gnu::noinline]] void requantize_in_integers(uint8_t* sums, int count, int blocks,
+                                              const uint8_t* constants) {
+  for (int i = 0; i < count; ++i, sums += Isa::kBytes) {
+    const auto at = [&](int index) { return constant<Isa>(constants, i % blocks, index); };
+    const auto product = Isa::multiply_q31(Isa::shift_left(Isa::load(sums), at(1)), at(2));
+    const auto value = Isa::add(Isa::rounding_shift(product, at(3)), at(4));
+    Isa::store(sums, Isa::add(Isa::clamp_to_int8(value), Isa::splat(128)));
+  }
+}
+
+// Leaves each output, not yet saturated, in the low word of its lane. Sum i is of block i % Blocks.
+template <class Isa, int Blocks, int Count>
+NK_INLINE void requantize(typename Isa::Vector (&sums)[Count], const uint8_t* constants,
+                          Rounding rounding) {
+  if (NK_UNLIKELY(rounding == Rounding::kIntegers)) {
+    alignas(Isa::kBytes) uint8_t spilled[Count * Isa::kBytes];
+    NK_UNROLL for (int i = 0; i < Count; ++i) Isa::store(spilled + i * Isa::kBytes, sums[i]);
+    requantize_in_integers<Isa>(spilled, Count, Blocks, constants);
+    NK_UNROLL for (int i = 0; i < Count; ++i) sums[i] = Isa::load(spilled + i * Isa::kBytes);
+    return;
+  }
+  const auto multiply_add = [&](int index) NK_INLINE_LAMBDA {
+    NK_UNROLL for (int block = 0; block < Blocks; ++block) {
+      const auto scale = constant<Isa>(constants, block, index);
+      const auto offset = constant<Isa>(constants, block, index + 1);
+      NK_UNROLL for (int i = block; i < Count; i += Blocks) Isa::fma(sums[i], scale, offset);
+    }
+  };
+  multiply_add(1);
+  if (rounding == Rounding::kTwoFmas) multiply_add(3);
+}
+
+template <class Isa>
+NK_INLINE auto finish_bytes(typename Isa::Vector bytes, const Finish& finish) {
+  if (!finish.needed) return bytes;
+  return Isa::flip(Isa::clamp_bytes(bytes, Isa::splat(finish.low), Isa::splat(finish.high)),
+                   Isa::splat(finish.flip));
+}
+
+// Stores the block `value(i)` at `address(i)`, in rising order of i. Each `Run` blocks lie end to
+// end, and so share wider stores.
+template <class Isa, int Count, int Run, class Value, class Address>
+NK_INLINE void store_blocks(const typename Isa::Packer& packer, const Finish& finish, Value value,
+                            Address address) {
+  const auto joined = [](int first, int last) { return last < Count && first / Run == last / Run; };
+  NK_UNROLL for (int i = 0; i < Count; i += 4) {
+    const auto at = [&](int j) NK_INLINE_LAMBDA {
+      return value(i + j < Count ? i + j : i + j % 2 * (i + 1 < Count));
+    };
+    const auto bytes = finish_bytes<Isa>(packer.pack(at(0), at(1), at(2), at(3)), finish);
+    if (joined(i, i + 3)) {
+      Isa::store(address(i), bytes);
+      continue;
+    }
+    NK_UNROLL for (int j = 0; j < 4; ++j) {
+      if (joined(i + j / 2 * 2, i + j / 2 * 2 + 1)) {
+        if (j % 2 == 0) Isa::store_half(address(i + j), bytes, j / 2);
+      } else if (i + j < Count) {
+        Isa::store_quarter(address(i + j), bytes, j);
+      }
+    }
+  }
+}
+
+}  // namespace neutronkit::x86

@@ -1,0 +1,78 @@
+// The kernels that stream through a tensor once: addition, and the changes of layout.
+#pragma once
+
+#include "runtime/kernels/x86/vector/epilogue.h"
+
+namespace neutronkit::x86 {
+
+template <class Isa>
+void add(const AddJob& shared_job, const uint8_t* a, const uint8_t* b, uint8_t* output) {
+  const AddJob job = shared_job;  // A copy, which the stores cannot alias.
+  const typename Isa::Adder adder(job);
+  const bool flips = (job.flip_a | job.flip_b) != 0;
+  const auto sum = [&](auto x, auto y) NK_INLINE_LAMBDA {
+    if (flips) {
+      x = Isa::flip(x, Isa::splat(job.flip_a));
+      y = Isa::flip(y, Isa::splat(job.flip_b));
+    }
+    return finish_bytes<Isa>(adder.add(x, y), job.finish);
+  };
+  size_t i = 0;
+  for (; i + Isa::kBytes <= job.count; i += Isa::kBytes) {
+    Isa::store(output + i, sum(Isa::load(a + i), Isa::load(b + i)));
+  }
+  if (const auto rest = static_cast<int>(job.count - i); rest > 0) {
+    Isa::store_first(output + i, sum(Isa::load_first(a + i, rest), Isa::load_first(b + i, rest)),
+                     rest);
+  }
+}
+
+// Works forwards, so that what a store writes beyond its part is overwritten by the next.
+template <class Isa>
+void pad(const PadJob& shared_job, const uint8_t* source, uint8_t* target) {
+  const PadJob job = shared_job;
+  const auto flip = Isa::splat(job.flip);
+  const auto padding = Isa::splat(job.padding);
+  const int rest = job.row_bytes % Isa::kBytes;
+  const int whole = job.row_bytes - rest;
+  uint8_t* filled = target;
+  for (int image = 0; image < job.images; ++image) {
+    for (int row = 0; row < job.rows; ++row) {
+      const uint8_t* from = source + image * job.source_image_stride + row * job.source_row_stride;
+      uint8_t* to = target + image * job.target_image_stride + row * job.target_row_stride +
+                    job.target_offset;
+      for (; filled < to; filled += Isa::kBytes) Isa::store(filled, padding);
+      for (int i = 0; i < whole; i += Isa::kBytes) {
+        Isa::store(to + i, Isa::flip(Isa::load(from + i), flip));
+      }
+      if (rest > 0) Isa::store(to + whole, Isa::flip(Isa::load_first(from + whole, rest), flip));
+      filled = to + job.row_bytes;
+    }
+  }
+  const uint8_t* end = target + job.images * job.target_image_stride;
+  for (; filled < end; filled += Isa::kBytes) Isa::store(filled, padding);
+}
+
+// Four pixels at a time; the last four may overlap those before.
+template <class Isa>
+void split(const SplitJob& shared_job, const uint8_t* source, uint8_t* target) {
+  const SplitJob job = shared_job;
+  const auto flip = Isa::splat(job.flip);
+  const ptrdiff_t stride = job.pixels >= 4 ? job.channels : 0;
+  const int advance = job.pixels >= 4 ? 4 : 1;
+  for (int next = 0; next < job.pixels; next += advance) {
+    const int pixel = next + advance <= job.pixels ? next : job.pixels - advance;
+    const uint8_t* from = source + pixel * job.channels;
+    uint8_t* to = target + pixel * Isa::kLanes;
+    for (int channel = 0; channel < job.channels; channel += Isa::kLanes, to += job.plane_stride) {
+      const auto bytes = Isa::flip(Isa::load_quarters(from + channel, stride), flip);
+      if (advance == 4) {
+        Isa::store(to, bytes);
+      } else {
+        Isa::store_quarter(to, bytes, 0);
+      }
+    }
+  }
+}
+
+}  // namespace neutronkit::x86
