@@ -1,6 +1,5 @@
 """Decides what goes to the NPU, by lowering each operator and seeing whether that is refused."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,12 +13,12 @@ from torch.export import ExportedProgram
 from torch.fx import Node
 
 from neutronkit import _backend, _core
-from neutronkit._errors import Error
+from neutronkit._exclusions import Exclusions
 from neutronkit._lowering.build import Builder, is_channels_last, lower_steps
 from neutronkit._lowering.qdq import Constants, input_of
 from neutronkit._lowering.steps import Step, find_step, starts_step
-from neutronkit._nodes import arguments, aten_operator
-from neutronkit._sources import Refusal, record_refusal, refusals_of, source_of
+from neutronkit._nodes import arguments
+from neutronkit._sources import Refusal, record_refusal, refusals_of
 from neutronkit._target import NeutronTargetSpec
 
 aten = torch.ops.aten
@@ -62,7 +61,7 @@ class NeutronPartitioner(Partitioner):  # type: ignore[misc]
         self.preserve_ops = list(default_preserve_ops if preserve_ops is None else preserve_ops)
         self.check_op_support = check_op_support
         self.refusals: list[Refusal] = []
-        self._excluded = _operator_patterns(self._option("operators_not_to_delegate"))
+        self._exclusions = Exclusions(self._option("operators_not_to_delegate"))
         # Given the real constants, each partition is shown to this before it is settled. It
         # returns a reason for each node, by name, that must stay on the CPU after all.
         self.review = _backend.reviewer(compile_spec)
@@ -132,10 +131,8 @@ class NeutronPartitioner(Partitioner):  # type: ignore[misc]
 
     def _try(self, node: Node, constants: Constants, sharing: bool = False) -> tuple[Step, bool]:
         """Lowers the node by itself. Returns its step and whether that has any effect."""
-        called = f"{aten_operator(node) or ''},aten.{source_of(node).operator}".replace(".", "_")
-        for pattern in self._excluded:
-            if pattern in f"{node.name},{called}":
-                raise _core.Refusal(f"operators_not_to_delegate has {pattern}", "")
+        if entry := self._exclusions.entry_for(node):
+            raise _core.Refusal(f"operators_not_to_delegate has {entry}", "")
         step = find_step(node, constants)
         if not sharing and any(len(part.users) > 1 for part in step.operands):
             raise _core.Refusal(
@@ -166,25 +163,6 @@ class NeutronPartitioner(Partitioner):  # type: ignore[misc]
         return {
             step.node: (reasons[step.node.name], "") for step in steps if step.node.name in reasons
         }
-
-
-def _operator_patterns(option: str) -> list[str]:
-    """Each excludes the nodes in whose name it occurs: "aten_add", "aten_convolution_default_2"."""
-    patterns = [name.strip().replace("::", "_").replace(".", "_") for name in option.split(",")]
-    patterns = list(filter(None, patterns))
-    if patterns:
-        names = (
-            name if "." in name else f"{name}.default"
-            for name in torch._C._dispatch_get_all_op_names()
-        )
-        known = re.sub(r"::|\.", "_", ",".join(names)) + ",dim_order_ops__clone_dim_order_default"
-        for pattern in patterns:
-            if re.sub(r"_\d+$", "", pattern) not in known:
-                raise Error(
-                    f"operators_not_to_delegate has {pattern!r}, which is part of no operator's "
-                    "name. Entries look like 'aten::convolution'."
-                )
-    return patterns
 
 
 def _is_constant_pad(node: Node) -> bool:

@@ -31,23 +31,24 @@ _LEAST_WEIGHT_SCALE_PER_BIAS = 2.0**-30 / _LEAST_ACTIVATION_SCALE
 def activation(*, is_qat: bool, zero_centred: bool, shared: bool) -> QuantizationSpec:
     """`shared` says that the observer sees several tensors."""
     if not is_qat:
-        observer = ActivationObserver.with_args()
+        make = ActivationObserver.with_args
     elif shared or zero_centred:
-        observer = FakeQuantize.with_args(observer=SharedRangeObserver)
+        make = partial(FakeQuantize.with_args, observer=SharedRangeObserver)
     else:
-        observer = FusedMovingAvgObsFakeQuantize.with_args(observer=MovingAverageMinMaxObserver)
-    return _full_range(observer.with_args(eps=_LEAST_ACTIVATION_SCALE), zero_centred)
+        make = partial(
+            FusedMovingAvgObsFakeQuantize.with_args, observer=MovingAverageMinMaxObserver
+        )
+    return _full_range(make(eps=_LEAST_ACTIVATION_SCALE), zero_centred)
 
 
 def constant(*, is_qat: bool, zero_centred: bool) -> QuantizationSpec:
     """An operand other than weights. Nothing is clipped, so a lone number stays exact."""
-    if is_qat:
-        observer = FakeQuantize.with_args(
-            observer=MovingAverageMinMaxObserver, averaging_constant=1
-        )
-    else:
-        observer = MinMaxObserver.with_args()
-    return _full_range(observer.with_args(eps=2.0**-40), zero_centred)
+    make = (
+        partial(FakeQuantize.with_args, averaging_constant=1)
+        if is_qat
+        else MinMaxObserver.with_args
+    )
+    return _full_range(make(eps=2.0**-40), zero_centred)
 
 
 def fixed(quantization: Quantization) -> FixedQParamsQuantizationSpec:

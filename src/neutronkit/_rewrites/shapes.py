@@ -153,6 +153,30 @@ def roll(ops: Rewriter, x: Node, shifts: list[int], dims: list[int]) -> Node | N
     return x
 
 
+@rewrites(aten.flip.default)
+def flip(ops: Rewriter, x: Node, dims: list[int]) -> Node | None:
+    """Along axes of up to 8, as from BGR to RGB: `slice` and `cat`"""
+    sizes = [tensor_of(x).shape[dim] for dim in dims] if tensor_of(x).dim() else []
+    if not sizes or not all(isinstance(size, int) and 0 < size <= 8 for size in sizes):
+        return None
+    for dim, size in zip(dims, sizes, strict=True):
+        parts = [ops(aten.slice.Tensor, x, dim, index, index + 1) for index in range(size)]
+        x = ops(aten.cat.default, parts[::-1], dim)
+    return x
+
+
+@rewrites(aten.upsample_nearest1d.vec)
+def upsample_1d(
+    ops: Rewriter, x: Node, size: list[int] | None, factors: list[float] | None
+) -> Node:
+    """`upsample_nearest2d`"""
+    image = ops(aten.unsqueeze.default, x, 2)
+    image = ops(
+        aten.upsample_nearest2d.vec, image, size and [1, *size], factors and [1.0, *factors]
+    )
+    return ops(aten.squeeze.dim, image, 2)
+
+
 @rewrites(aten.channel_shuffle.default, aten.native_channel_shuffle.default)
 def channel_shuffle(ops: Rewriter, x: Node, groups: int) -> Node:
     """`reshape` and `permute`"""

@@ -1,0 +1,53 @@
+"""Matches the entries of `operators_not_to_delegate` with nodes."""
+
+import re
+
+import torch
+from torch.fx import Node
+
+from neutronkit._errors import Error
+from neutronkit._nodes import aten_operator
+from neutronkit._sources import source_of
+
+
+class Exclusions:
+    """An entry names an operator, one of its overloads, or one node of the edge graph.
+
+    So "aten::add", "aten::add.Tensor" and "aten_add_tensor_2" all do. The operator may be the edge
+    graph's ("aten::convolution") or the one that the model called ("aten::conv2d").
+    """
+
+    def __init__(self, entries: str) -> None:
+        """`entries` are separated by commas."""
+        self._entries = {_normal(name): name.strip() for name in entries.split(",") if name.strip()}
+        if not self._entries:
+            return
+        known = {name for full in torch._C._dispatch_get_all_op_names() for name in _names(full)}
+        for name, entry in self._entries.items():
+            if re.sub(r"_\d+$", "", name) not in known:
+                raise Error(
+                    f"operators_not_to_delegate has {entry!r}, which names no operator. "
+                    "Entries look like 'aten::convolution'."
+                )
+
+    def entry_for(self, node: Node) -> str | None:
+        if not self._entries:
+            return None
+        target = aten_operator(node)
+        names = [
+            _normal(node.name),
+            *_names(target.name() if target else ""),
+            *_names(source_of(node).operator),
+        ]
+        return next((self._entries[name] for name in names if name in self._entries), None)
+
+
+def _names(full_name: str) -> list[str]:
+    """The spellings of "aten::slice_copy.Tensor", among them the operator that it stands for."""
+    name, _, overload = full_name.partition(".")
+    plain = re.sub(r"(_copy|_with_indices|_)$", "", name)
+    return [_normal(text) for text in (name, plain, f"{name}.{overload or 'default'}")]
+
+
+def _normal(name: str) -> str:
+    return re.sub(r"::|\.", "_", name.strip()).lower().removeprefix("aten_")
