@@ -1,5 +1,6 @@
 """`nk.export`: a model and its data in, a finished program out."""
 
+import copy
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -68,6 +69,14 @@ def export_model(
     if config.get_calibration_inputs_fn is not None:
         config.get_calibration_inputs_fn = _sampling(config.get_calibration_inputs_fn, samples)
     recipe = build_recipe(config, qat=config.train_fn is not None, delegate=True, notes=notes)
+
+    unconverted: list[GraphModule] = []  # The graph with its observers, which convert edits.
+
+    def keep_unconverted(module: GraphModule) -> GraphModule:
+        unconverted.append(GraphModule(module, copy.deepcopy(module.graph)))
+        return module
+
+    recipe.quantization_recipe.pre_convert_passes.append(keep_unconverted)
 
     # Training changes this copy too, so it stays the float counterpart of the result.
     reference = pipeline.private_copy(model)

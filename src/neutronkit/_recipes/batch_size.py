@@ -6,14 +6,17 @@ thus sees the same static graph as under PTQ.
 """
 
 from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.fx import GraphModule, Node
+from torch.fx import GraphModule, Interpreter, Node
 from torch.utils import _pytree as pytree
 
+from neutronkit._errors import Error
 from neutronkit._recipes import graphs
+from neutronkit._recipes.config import ModelInputSpec
 
 _LITERALS = "neutronkit_batch_literals"
 
@@ -60,6 +63,30 @@ def pin(module: GraphModule) -> None:
         (user,) = node.users
         user.args = torch.fx.map_arg(user.args, lambda n, node=node: n.args[0] if n is node else n)  # type: ignore[misc]
         module.graph.erase_node(node)
+
+
+def explain_failure(
+    module: GraphModule, inputs: Sequence[Tensor], specs: Sequence[ModelInputSpec]
+) -> None:
+    """Raises if the graph fails on `inputs` only because of their batch size."""
+
+    def failure(batch: Iterable[Tensor]) -> RuntimeError | None:
+        try:
+            Interpreter(module).run(*(x.clone() for x in batch), enable_io_processing=False)
+        except RuntimeError as error:
+            return error
+        return None
+
+    if not inputs or not all(x.ndim for x in inputs) or not (cause := failure(inputs)):
+        return
+    given, captured = len(inputs[0]), specs[0].shape[0]
+    rows = (x[torch.arange(spec.shape[0]) % len(x)] for x, spec in zip(inputs, specs, strict=True))
+    if not failure(rows):
+        raise Error(
+            f"train_fn passed a batch of {given}, but the model works only at the example's batch "
+            f"size of {captured}. Replace a literal such as reshape(1, -1) by flatten(1) or "
+            "reshape(x.size(0), -1), or train at the example's batch size."
+        ) from cause
 
 
 def _for_batch(once: int, twice: int, captured_batch: int, x: Tensor) -> int:

@@ -1,5 +1,6 @@
 """Calibration data: cutting it to the model's inputs, and refusing what would give wrong ranges."""
 
+import contextlib
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -7,9 +8,11 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.fx import GraphModule, Interpreter
 from torch.utils import _pytree as pytree
 
 from neutronkit._errors import Error, ExportWarning
+from neutronkit._recipes import graphs
 from neutronkit._recipes.config import ModelInputSpec
 from neutronkit._recipes.inputs import conformed
 
@@ -48,7 +51,7 @@ def batches(samples: Iterable[Any], specs: Sequence[ModelInputSpec]) -> Iterator
     rows: list[Sample] = []
     for number, item in enumerate(samples):
         inputs = _inputs_of(item, specs, number)
-        if all(x.shape == spec.shape for x, spec in zip(inputs, specs, strict=True)):
+        if not rows and all(x.shape == spec.shape for x, spec in zip(inputs, specs, strict=True)):
             yield tuple(map(conformed, inputs, specs))
             continue
         for row in _rows_of(inputs, specs, number):
@@ -110,6 +113,17 @@ def _stacked(rows: Sequence[Sample], specs: Sequence[ModelInputSpec]) -> Sample:
 
 def _shapes(shaped: Iterable[Tensor | ModelInputSpec]) -> str:
     return " and ".join(str(tuple(item.shape)) for item in shaped)
+
+
+def first_nan(module: GraphModule, sample: Sample) -> str | None:
+    """Names the layer that gives NaN, which an observer would only choke on later."""
+    interpreter = Interpreter(module, garbage_collect_values=False)
+    with contextlib.suppress(RuntimeError, IndexError):
+        interpreter.run(*sample, enable_io_processing=False)
+    for node, value in interpreter.env.items():
+        if isinstance(value, Tensor) and value.isnan().any():
+            return f"{graphs.module_path(node) or node.name} gives NaN"
+    return None
 
 
 class Monitor:

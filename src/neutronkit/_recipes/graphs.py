@@ -23,6 +23,14 @@ def module_path(node: Node) -> str:
     return str(stack[-1][0]) if stack else ""
 
 
+def module_paths(model: nn.Module) -> set[str]:
+    """A captured model has lost its modules without parameters, but its nodes still name them."""
+    paths = {path for path, _ in model.named_modules(remove_duplicate=False)}
+    for node in model.graph.nodes if isinstance(model, GraphModule) else ():
+        paths.update(path for path, _ in node.meta.get("nn_module_stack", {}).values())
+    return paths - {""}
+
+
 def argument(node: Node, position: int, default: Any = None) -> Any:
     return node.args[position] if position < len(node.args) else default
 

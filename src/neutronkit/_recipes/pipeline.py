@@ -10,8 +10,8 @@ import copy
 import dataclasses
 import logging
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
 
 import torch
 from executorch.exir import EdgeProgramManager, ExecutorchProgramManager
@@ -22,10 +22,12 @@ from torch.fx import GraphModule
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e, prepare_qat_pt2e
 
 from neutronkit._errors import Error
-from neutronkit._recipes.calibration import Sample
+from neutronkit._recipes.calibration import Sample, first_nan
 from neutronkit._recipes.config import NeutronRecipeConfig
 from neutronkit._recipes.inputs import spec_of
 from neutronkit._recipes.provider import build_recipe
+
+_Module = TypeVar("_Module", bound=nn.Module)
 
 _LOWERING_STAGES = [
     StageType.TORCH_EXPORT,
@@ -59,6 +61,7 @@ def private_copy(model: nn.Module | ExportedProgram) -> nn.Module:
 
 def capture(model: nn.Module, example: Sample, recipe: ExportRecipe) -> GraphModule:
     """The result shares its parameters with `model`."""
+    model = _applied(recipe.source_transform_passes, model)
     for hook in recipe.pre_trace_hooks:
         hook("forward", model)
     try:
@@ -91,7 +94,8 @@ def quantize(
             try:
                 module(*sample)
             except (RuntimeError, IndexError) as error:
-                raise Error(f"calibration failed on sample {number}: {error}") from error
+                cause = first_nan(module, sample) or error
+                raise Error(f"calibration failed on sample {number}: {cause}") from error
     module = convert_pt2e(_applied(recipe.pre_convert_passes, module))
     return _applied(recipe.post_convert_passes, module)
 
@@ -123,7 +127,7 @@ def prepare(model: nn.Module, example: Sample, float_modules: Sequence[str] = ()
     return insert_observers(captured, recipe.quantization_recipe)
 
 
-def _applied(passes: Iterable[Any], module: GraphModule) -> GraphModule:
+def _applied(passes: Iterable[Callable[[_Module], _Module]], module: _Module) -> _Module:
     for transform in passes:
         module = transform(module)
     return module

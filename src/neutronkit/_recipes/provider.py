@@ -20,7 +20,7 @@ from neutronkit._quantizer import NeutronQuantizer
 from neutronkit._recipes.config import NeutronRecipeConfig
 from neutronkit._recipes.inputs import declared_inputs
 from neutronkit._recipes.lowering import Lowering
-from neutronkit._recipes.quantization import Quantization, to_evaluation_mode
+from neutronkit._recipes.quantization import Quantization
 from neutronkit._target import NeutronTargetSpec
 
 NXP_BACKEND = "neutronkit"
@@ -126,16 +126,18 @@ def build_recipe(
         export_record=config.export_record,
         notes=notes or {},
     )
-    return ExportRecipe(
-        name=_TYPES[qat, delegate].value,
-        # Any source transform makes ExecuTorch work on a copy of the caller's model.
-        source_transform_passes=[to_evaluation_mode],
-        pre_trace_hooks=[lowering.check_environment, quantization.before_capture],
-        quantization_recipe=quantization.recipe(),
-        lowering_recipe=lowering.recipe(),
-        executorch_backend_config=ExecutorchBackendConfig(extract_delegate_segments=False),
-        generate_etrecord=config.use_profiling,
-    )
+    # ExecuTorch says that recipes are experimental, which only those who run one need hear.
+    with warnings.catch_warnings(action="ignore"):
+        return ExportRecipe(
+            name=_TYPES[qat, delegate].value,
+            # Any source transform makes ExecuTorch work on a copy of the caller's model.
+            source_transform_passes=[quantization.survey],
+            pre_trace_hooks=[lowering.check_environment, quantization.before_capture],
+            quantization_recipe=quantization.recipe(),
+            lowering_recipe=lowering.recipe(),
+            executorch_backend_config=ExecutorchBackendConfig(extract_delegate_segments=False),
+            generate_etrecord=config.use_profiling,
+        )
 
 
 def _compile_options(config: NeutronRecipeConfig, delegate: bool) -> CompileOptions:

@@ -1,6 +1,6 @@
 """The hooks that a recipe puts around torchao's prepare, calibrate or train, and convert."""
 
-import traceback
+import difflib
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -43,6 +43,7 @@ class Quantization:
     # By method name. Lowering takes the entries away, so that nothing outlives an export.
     activations: dict[str, Activations] = field(default_factory=dict)
     _method: _Method = field(default_factory=_Method)
+    _absent_modules: set[str] | None = None
 
     def __post_init__(self) -> None:
         if self.train_fn is not None and not self.is_qat:
@@ -68,9 +69,24 @@ class Quantization:
             post_convert_passes=[self.after_convert],
         )
 
+    def survey(self, model: nn.Module) -> nn.Module:
+        """Sees the model of every method before the first is captured."""
+        if self._absent_modules is None:
+            self._absent_modules = set(self.float_modules)
+        self._absent_modules -= graphs.module_paths(model)
+        return model
+
     def before_capture(self, method_name: str, model: nn.Module) -> None:
         """QAT too is captured in evaluation mode, in which no operator is random."""
-        self._method = _Method(method_name, to_evaluation_mode(model))
+        absent, self._absent_modules = self._absent_modules, None
+        if absent:
+            name = min(absent)
+            alike = difflib.get_close_matches(name, graphs.module_paths(model))
+            raise Error(
+                f"float_modules names {name!r}, which is not among the model's named_modules()"
+                + (f"; did you mean {' or '.join(map(repr, alike))}?" if alike else "")
+            )
+        self._method = _Method(method_name, _in_evaluation_mode(model))
 
     def before_prepare(self, module: GraphModule) -> GraphModule:
         method = self._method
@@ -114,8 +130,8 @@ class Quantization:
             try:
                 with torch.enable_grad():
                     self.train_fn(module)
-            except RuntimeError as error:
-                self._explain_batch_size(module, error)
+            except RuntimeError:
+                batch_size.explain_failure(module, monitor.latest, self._method.specs)
                 raise
         if monitor.calls == 0:
             training.calibrate(module, self.calibration_inputs())
@@ -142,21 +158,8 @@ class Quantization:
         }
         return module
 
-    def _explain_batch_size(self, module: GraphModule, error: RuntimeError) -> None:
-        """Raises if `error` came from the graph on a batch of another size than the example's."""
-        codes = (frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__))
-        if type(module).forward.__code__ not in codes:
-            return
-        given, captured = self._method.monitor.latest[0].shape, self._method.specs[0].shape
-        if given[1:] == captured[1:] and given != captured:
-            raise Error(
-                f"train_fn passed a batch of {given[0]}, but the model works only at the example's "
-                f"batch size of {captured[0]}: {error}. Replace a literal such as reshape(1, -1) "
-                "by flatten(1) or reshape(x.size(0), -1), or train at the example's batch size."
-            ) from error
 
-
-def to_evaluation_mode(model: nn.Module) -> nn.Module:
+def _in_evaluation_mode(model: nn.Module) -> nn.Module:
     try:
         model.eval()
     except NotImplementedError:  # It is or holds an exported graph, whose mode is fixed.

@@ -9,7 +9,8 @@ from torch.fx import GraphModule
 from torchao.quantization.pt2e import FakeQuantize, MovingAverageMinMaxObserver
 from torchao.quantization.pt2e.export_utils import _EXPORTED_TRAINING_ATTR
 
-from neutronkit._recipes import batch_norm, batch_size, dropout
+from neutronkit._errors import Error
+from neutronkit._recipes import batch_norm, batch_size, dropout, graphs
 from neutronkit._recipes.calibration import Sample
 
 
@@ -37,6 +38,17 @@ def make_exportable(module: GraphModule) -> None:
     batch_size.pin(module)
     batch_norm.refold(module)
     dropout.remove(module)
+    # The optimizer's last step came after the quantizers last saw the weights.
+    for node in module.graph.find_nodes(op="call_module"):
+        (source,) = node.args
+        if source.op == "get_attr" and isinstance(
+            weights := graphs.attribute(module, source.target), nn.Parameter
+        ):
+            if not weights.isfinite().all():
+                raise Error(f"training diverged: {source.name} holds NaN or infinity")
+            quantizer = module.get_submodule(node.target)
+            if isinstance(quantizer, FakeQuantize) and quantizer.observer_enabled:
+                quantizer(weights.detach())
 
 
 def calibrate(module: GraphModule, samples: Iterable[Sample]) -> None:
