@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
-from executorch.exir import EdgeProgramManager
+import torch
+from executorch.exir import EdgeProgramManager, to_edge
 from executorch.exir.dialects._ops import ops as exir_ops
 from executorch.exir.pass_base import ExportedProgramPassBase, ExportedProgramPassResult
 from executorch.exir.pass_manager import ExportedProgramPassManager
 from executorch.exir.tensor import scalar_type_enum
 from torch.export import ExportedProgram
 from torch.export.graph_signature import OutputKind
-from torch.fx import Node
+from torch.fx import Node, map_arg
 
 from neutronkit._lowering.qdq import (
     Constants,
@@ -22,6 +23,7 @@ from neutronkit._lowering.qdq import (
 from neutronkit._lowering.steps import constant_chain, lowering_entry
 from neutronkit._nodes import (
     arguments,
+    aten_operator,
     emit,
     is_float,
     refresh_value,
@@ -30,6 +32,7 @@ from neutronkit._nodes import (
     tensor_of,
 )
 from neutronkit._operators import Rule, movement
+from neutronkit._partitioner import default_preserve_ops
 from neutronkit._sources import why_in_float
 
 _Parameters = tuple[Any, ...]  # Scale, zero point, minimum, maximum and dtype.
@@ -122,6 +125,49 @@ class NeutronEdgePassManager(ExportedProgramPassManager):  # type: ignore[misc]
     def __init__(self, passes: Sequence[Any] | None = None) -> None:
         defaults = [QuantizeIntermediatesPass(), SeparateDequantizePass()]
         super().__init__(defaults if passes is None else list(passes))
+
+
+class DecomposeLeftoversPass(_InPlacePass):
+    """After partitioning, decomposes what was kept whole for the NPU and then not delegated.
+
+    The CPU has no kernels for these. It happens when NXP's converter turns one of them down.
+    """
+
+    def edit(self, program: ExportedProgram) -> bool:
+        leftovers = [n for n in program.graph.nodes if aten_operator(n) in default_preserve_ops]
+        for node in leftovers:
+            with program.graph.inserting_before(node):
+                node.replace_all_uses_with(_inline_decomposition(node))
+        return bool(leftovers)
+
+
+class _Call(torch.nn.Module):
+    def __init__(self, node: Node) -> None:
+        super().__init__()
+        self.node = node
+
+    def forward(self, *inputs: torch.Tensor) -> Any:
+        values = dict(zip(self.node.all_input_nodes, inputs, strict=True))
+        return aten_operator(self.node)(*map_arg(arguments(self.node), values.__getitem__))  # type: ignore[misc]
+
+
+def _inline_decomposition(node: Node) -> Node:
+    example = tuple(torch.zeros(tensor_of(x).shape) for x in node.all_input_nodes)
+    decomposed = to_edge(torch.export.export(_Call(node), example)).exported_program()
+    constants, inputs = Constants(decomposed), iter(node.all_input_nodes)
+    copies: dict[Node, Node] = {}
+    for old in decomposed.graph.nodes:
+        if old in constants:  # A number that became a tensor.
+            number, dtype = constants.contents(old).item(), tensor_of(old).dtype  # type: ignore[union-attr]
+            copies[old] = emit(
+                node.graph, node, exir_ops.edge.aten.full.default, [], number, dtype=dtype
+            )
+        elif old.op == "placeholder":
+            copies[old] = next(inputs)
+        elif old.op == "call_function":
+            args, kwargs = map_arg((old.args, old.kwargs), copies.__getitem__)
+            copies[old] = emit(node.graph, node, old.target, *args, **kwargs)
+    return copies[decomposed.graph.output_node().all_input_nodes[0]]
 
 
 class RemoveAdditionalQDQClustersPass(_InPlacePass):

@@ -52,6 +52,12 @@ def source_of(node: Node) -> Source:
     return Source(node.name, operator, module, line, node.meta.get("debug_handle"))
 
 
+def operator_name(node: Node) -> str:
+    """Without namespace and overload."""
+    name: str = getattr(node.target, "__name__", str(node.target))
+    return name.removeprefix("aten.").partition(".")[0]
+
+
 def pin_origin(node: Node) -> None:
     """Records the node's origin, so that it outlives the rewrites and the captures to come."""
     if not _note(node, _ORIGIN):
@@ -89,8 +95,6 @@ def _set_note(node: Node, key: str, note: list[str]) -> None:
 
 
 def _trace_origin(node: Node) -> list[str]:
-    operator = getattr(node.target, "__name__", str(node.target))
-    operator = operator.removeprefix("aten.").partition(".")[0]
     modules = [path for path, _ in (node.meta.get("nn_module_stack") or {}).values()]
     module = _CAPTURE_PREFIX.sub("", modules[-1]) if modules else ""
     lines = [
@@ -98,4 +102,4 @@ def _trace_origin(node: Node) -> list[str]:
         for file, number in _FRAME.findall(node.meta.get("stack_trace") or "")
         if not _TORCH_FILE.search(file)
     ]
-    return [operator, module, lines[-1] if lines else ""]
+    return [operator_name(node), module, lines[-1] if lines else ""]

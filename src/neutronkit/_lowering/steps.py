@@ -21,6 +21,7 @@ from neutronkit._lowering.qdq import (
 from neutronkit._nodes import aten_operator, is_float, is_static, is_tensor, result_of, tensor_of
 from neutronkit._operators import ENTRIES, Entry, entry_of
 from neutronkit._operators.movement import clone, permute, reshape
+from neutronkit._operators.substitutes import no_such_operator
 from neutronkit._sources import why_in_float
 
 _CLONE = next(entry for entry in ENTRIES if entry.lower is clone)
@@ -99,9 +100,7 @@ def _entry(node: Node) -> Entry:
         raise Refusal(*why)
     entry = lowering_entry(node)
     if entry is None:
-        target = aten_operator(node)
-        name = target.name().partition("::")[2] if target else getattr(node.target, "__name__", "")
-        raise Refusal(f"the NPU has no operator for {name.partition('.')[0]}", "")
+        raise Refusal(*no_such_operator(node))
     return entry
 
 

@@ -38,7 +38,7 @@ def amin(site: Site, x: Value, dim: list[int], keepdim: bool) -> Value:
 
 @lowers(
     aten._softmax.default,
-    captured=[aten.softmax.int],
+    captured=[aten.softmax.int, aten._softmax.default],
     rule=Rule.UNIT_RANGE,
     tflite="SOFTMAX",
     limits=["softmax"],

@@ -11,7 +11,11 @@ aten = torch.ops.aten
 @lowers(
     aten.max_pool2d_with_indices.default,
     aten.max_pool2d.default,
-    captured=[aten.max_pool1d.default, aten.max_pool2d.default],
+    captured=[
+        aten.max_pool1d.default,
+        aten.max_pool2d.default,
+        aten.max_pool2d_with_indices.default,
+    ],
     rule=Rule.SAME_SCALE,
     tflite="MAX_POOL_2D",
     limits=["max_pool"],
@@ -57,7 +61,11 @@ def average_pool(
 
 @lowers(
     aten._adaptive_avg_pool2d.default,
-    captured=[aten.adaptive_avg_pool1d.default, aten.adaptive_avg_pool2d.default],
+    captured=[
+        aten.adaptive_avg_pool1d.default,
+        aten.adaptive_avg_pool2d.default,
+        aten._adaptive_avg_pool2d.default,
+    ],
     rule=Rule.SAME_SCALE,
     tflite="AVERAGE_POOL_2D, MEAN",
     limits=["adaptive_pool"],

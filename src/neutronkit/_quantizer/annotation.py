@@ -4,17 +4,20 @@ A tensor has one scale, whoever reads it, so that nothing is requantized between
 exception is a tensor whose scale TFLite prescribes, read by an operator that needs another.
 """
 
+import operator
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch.fx import GraphModule, Node
 from torchao.quantization.pt2e.quantizer import QuantizationAnnotation, SharedQuantizationSpec
 from torchao.quantization.pt2e.quantizer.quantizer import Q_ANNOTATION_KEY
 
-from neutronkit._nodes import arguments, is_float, result_of, sole_user, tensor_of
+from neutronkit._nodes import arguments, result_of, sole_user, tensor_of
 from neutronkit._operators import Entry, Rule, entry_of, movement
 from neutronkit._operators.entry import Quantization
+from neutronkit._operators.substitutes import no_such_operator
 from neutronkit._quantizer import specs
 from neutronkit._rewrites.constants import ConstantNodes
 from neutronkit._rewrites.layers import trains_with_convolution
@@ -53,13 +56,20 @@ def _is_identity(node: Node) -> bool:
 
 
 def _choose_nodes(model: GraphModule, constants: ConstantNodes) -> dict[Node, Entry]:
-    """All that have an entry, but for those that would only carry values from float to float."""
+    """The nodes to quantize. The others are told why not."""
     candidates = {}
     for node in model.graph.nodes:
+        if not _is_open(node) or node in constants:
+            continue
         entry = entry_of(node, lowered=False)
-        if entry and _can_quantize(node, entry, constants):
+        if entry is None:
+            keep_in_float(node, *no_such_operator(node))
+        elif obstacle := _obstacle(node, entry, constants):
+            keep_in_float(node, obstacle)
+        else:
             candidates[node] = entry
 
+    # Data movement is not worth a loss of precision unless it borders on int8 anyway.
     feeds_npu, feeds_output = set(), set()
     for node in reversed(model.graph.nodes):
         if node in candidates and candidates[node].rule not in _SHARING:
@@ -81,6 +91,8 @@ def _choose_nodes(model: GraphModule, constants: ConstantNodes) -> dict[Node, En
         if not moves or node in feeds_npu or from_input or not quantized.isdisjoint(inputs):
             chosen[node] = entry
             quantized.add(result_of(node))
+        else:
+            keep_in_float(node, "it only moves the float result of an operator on the CPU")
     return chosen
 
 
@@ -90,25 +102,30 @@ def _skip_identities(node: Node) -> Node:
     return node
 
 
-def _can_quantize(node: Node, entry: Entry, constants: ConstantNodes) -> bool:
+def _is_open(node: Node) -> bool:
+    """Whether it is an operator on which neither we nor another quantizer have decided."""
     annotation = node.meta.get(Q_ANNOTATION_KEY)
-    if node in constants or why_in_float(node) or (annotation and annotation._annotated):
-        return False
-    operands = _operands(node)
-    if not all(map(is_float, (result_of(node), *operands))):
-        return False
-    if any(isinstance(value, Node) for value in node.kwargs.values()):
-        return False
+    is_operator = node.op == "call_function" and node.target is not operator.getitem
+    return is_operator and not why_in_float(node) and not (annotation and annotation._annotated)
+
+
+def _obstacle(node: Node, entry: Entry, constants: ConstantNodes) -> str | None:
+    result, operands = result_of(node), _operands(node)
+    if result is None:
+        return "its indices are used, and the NPU gives only values"
+    for tensor in map(tensor_of, (*operands, result)):
+        if tensor.dtype != torch.float32:
+            return f"it works on {tensor.dtype}, and only torch.float32 is quantized"
+        if any(isinstance(size, int) and size == 0 for size in tensor.shape):
+            return f"it has an empty tensor, of shape {list(tensor.shape)}"
     if entry.rule in _WEIGHT_AXES:
-        x, *parameters = _weighted_operands(node)
-        if x in constants or not all(parameter in constants for parameter in parameters):
-            keep_in_float(node, "its weights are computed at run time; the NPU needs constants")
-            return False
-    for operand in operands:
-        if operand in constants and not (constants.value(operand).abs() < _LARGEST_CONSTANT).all():
-            keep_in_float(node, f"its constant {operand.name} has infinite or huge values")
-            return False
-    return True
+        _, *parameters = _weighted_operands(node)
+        if not all(parameter in constants for parameter in parameters):
+            return "its weights are computed at run time, and the NPU needs constants"
+    for operand in filter(constants.__contains__, operands):
+        if not (constants.value(operand).abs() < _LARGEST_CONSTANT).all():
+            return f"it has a constant that is not finite, or beyond {_LARGEST_CONSTANT:.0e}"
+    return None
 
 
 def _operands(node: Node) -> list[Node]:

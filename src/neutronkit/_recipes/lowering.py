@@ -12,6 +12,7 @@ from torch.export import ExportedProgram
 from neutronkit import _backend
 from neutronkit._compile_spec import CompileOptions
 from neutronkit._edge_passes import (
+    DecomposeLeftoversPass,
     NeutronEdgePassManager,
     RemoveAdditionalQDQClustersPass,
     RemoveIOQuantOpsPass,
@@ -81,7 +82,7 @@ class Lowering:
 
     def passes_after_partitioning(self, manager: EdgeProgramManager) -> list[Any]:
         removal = [RemoveIOQuantOpsPass(manager)] if self.remove_quant_io_ops else []
-        return [*removal, RemoveAdditionalQDQClustersPass()]
+        return [*removal, DecomposeLeftoversPass(), RemoveAdditionalQDQClustersPass()]
 
     def finish(self, manager: EdgeProgramManager) -> list[Any]:
         """Edits `manager` in place, and leaves the recipe as it was before the export."""

@@ -68,9 +68,13 @@ def mul(ops: Rewriter, a: Node, b: _Operand) -> Node | None:
 def div(ops: Rewriter, a: Node, b: _Operand) -> Node | None:
     """By a number or a constant: `mul`"""
     operands = _float_operands(ops, a, b)
-    if operands is None or operands[1] not in ops.constants:
+    if operands is None:
+        return None
+    if operands[1] not in ops.constants:
+        ops.refuse("its divisor is computed at run time, and the NPU divides only by constants")
         return None
     if not (ops.constants.value(operands[1]).abs() > 1e-12).all():
+        ops.refuse("its divisor holds a zero")
         return None
     return ops(aten.mul.Tensor, operands[0], ops(aten.reciprocal.default, operands[1]))
 
@@ -95,6 +99,9 @@ def _float_operands(ops: Rewriter, a: _Operand, b: _Operand) -> tuple[Node, Node
 def power(ops: Rewriter, x: Node, exponent: float = 2) -> Node | None:
     """Squares and cubes: `mul`"""
     if not is_float(x) or exponent not in (2, 3):
+        ops.refuse(
+            f"it raises {tensor_of(x).dtype} to {exponent}; the NPU squares and cubes floats"
+        )
         return None
     square = ops(aten.mul.Tensor, x, x)
     return square if exponent == 2 else ops(aten.mul.Tensor, square, x)
@@ -203,6 +210,7 @@ def extreme_of_all(ops: Rewriter, x: Node) -> Node:
 def extreme(ops: Rewriter, x: Node, dim: int, keepdim: bool) -> list[Node] | None:
     """With the indices unused: `amax`, `amin`"""
     if any(user.args[1] != 0 for user in ops.node.users):
+        ops.refuse("its indices are used, and the NPU gives only values")
         return None
     target = aten.amax.default if ops.node.target == aten.max.dim else aten.amin.default
     return [ops(target, x, [dim], keepdim)]

@@ -1,5 +1,7 @@
 """Layers that become a convolution, a fully connected layer or a matrix product."""
 
+from typing import Any
+
 import torch
 from torch.fx import Node
 
@@ -40,6 +42,10 @@ def batch_norm(
     cudnn_enabled: bool,
 ) -> Node | None:
     """Folded into the layer before it; on its own, a depthwise convolution."""
+    if training and not (ops.trainable and trains_with_convolution(ops.node)):
+        ops.refuse(
+            "it uses the statistics of each batch", "Set track_running_stats, and call eval()"
+        )
     if training or not is_float(x) or mean not in ops.constants or variance not in ops.constants:
         return None
     scale = ops(aten.rsqrt.default, ops(aten.add.Tensor, variance, eps))
@@ -56,6 +62,36 @@ def batch_norm(
     )
     result = ops(aten.conv2d.default, image, weight, shift, [1, 1], [0, 0], [1, 1], channels)
     return result if image is x else ops(aten.reshape.default, result, [-1, channels, *sizes])
+
+
+@rewrites(aten._native_batch_norm_legit_no_training.default)
+def decomposed_batch_norm(ops: Rewriter, x: Node, *rest: Any) -> list[Node] | None:
+    if any(user.args[1] != 0 for user in ops.node.users):
+        return None
+    return [ops(aten.batch_norm.default, x, *rest[:4], False, *rest[4:], False)]
+
+
+@rewrites(aten.convolution.default)
+def convolution(
+    ops: Rewriter,
+    x: Node,
+    weight: Node,
+    bias: Node | None,
+    stride: list[int],
+    padding: list[int],
+    dilation: list[int],
+    transposed: bool,
+    output_padding: list[int],
+    groups: int,
+) -> Node | None:
+    rank = tensor_of(weight).dim()
+    if rank > 4:
+        return None
+    if not transposed:
+        target = aten.conv1d.default if rank == 3 else aten.conv2d.default
+        return ops(target, x, weight, bias, stride, padding, dilation, groups)
+    target = aten.conv_transpose1d.default if rank == 3 else aten.conv_transpose2d.input
+    return ops(target, x, weight, bias, stride, padding, output_padding, groups, dilation)
 
 
 @rewrites(aten.linear.default)
@@ -127,6 +163,7 @@ def attention(
 ) -> Node | None:
     """With no mask: `matmul`, `mul` and `softmax`"""
     if mask or dropout or is_causal or grouped or not is_float(query):
+        ops.refuse("it has a mask, dropout or grouped queries; only plain attention is delegated")
         return None
     scores = ops(aten.matmul.default, query, ops(aten.transpose.int, key, -1, -2))
     scores = ops(

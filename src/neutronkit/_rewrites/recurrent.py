@@ -134,6 +134,7 @@ def unrolled(
     projects = len(parameters) != layers * directions * per_run
     length = tensor_of(x).shape[time_axis]
     if not is_float(x) or (training and dropout) or projects or not isinstance(length, int):
+        ops.refuse("it has proj_size, active dropout or a varying length, and so is not unrolled")
         return None
 
     initials = [initial] if isinstance(initial, Node) else initial

@@ -10,7 +10,7 @@ from torch.fx import GraphModule, Node
 
 from neutronkit._nodes import arguments, emit, is_tensor
 from neutronkit._rewrites.constants import ConstantNodes
-from neutronkit._sources import why_in_float
+from neutronkit._sources import keep_in_float, why_in_float
 
 # Takes the Rewriter, then the operator's arguments in the order of its schema. Returns what
 # replaces the result, or None to leave the node alone. A docstring goes into the operator table.
@@ -63,6 +63,10 @@ class Rewriter:
 
     def constant(self, value: torch.Tensor | float) -> Node:
         return self.constants.add(torch.as_tensor(value, dtype=torch.float32), self.node)
+
+    def refuse(self, reason: str, remedy: str = "") -> None:
+        """Leaves the node on the CPU, with a better reason than that it has no entry."""
+        keep_in_float(self.node, reason, remedy)
 
     def _rewritten(self, node: Node) -> Node | Sequence[Node] | None:
         rewrite = self._table.get(node.target) if isinstance(node.target, OpOverload) else None

@@ -20,6 +20,7 @@ _BROADCASTING = (aten.add.Tensor, aten.sub.Tensor, aten.mul.Tensor)
     aten.to.dtype_layout,
     aten.to.device,
     aten.type_as.default,
+    aten._to_copy.default,
 )
 def copy(ops: Rewriter, x: Node, *_: object) -> Node | None:
     node = ops.node
@@ -158,6 +159,7 @@ def flip(ops: Rewriter, x: Node, dims: list[int]) -> Node | None:
     """Along axes of up to 8, as from BGR to RGB: `slice` and `cat`"""
     sizes = [tensor_of(x).shape[dim] for dim in dims] if tensor_of(x).dim() else []
     if not sizes or not all(isinstance(size, int) and 0 < size <= 8 for size in sizes):
+        ops.refuse(f"it reverses axes of sizes {sizes}; at most 8 are delegated")
         return None
     for dim, size in zip(dims, sizes, strict=True):
         parts = [ops(aten.slice.Tensor, x, dim, index, index + 1) for index in range(size)]

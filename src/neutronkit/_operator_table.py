@@ -1,0 +1,88 @@
+"""What is delegated, and under which limits: read from the entries that do the work."""
+
+import inspect
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from torch._ops import OpOverload
+
+from neutronkit import _core
+from neutronkit._operators import ENTRIES
+from neutronkit._rewrites import REWRITES, VIEW_REWRITES
+
+
+@dataclass(frozen=True)
+class Lowered:
+    operators: tuple[str, ...]
+    tflite: str
+    quantization: str
+    note: str
+    limits: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Rewritten:
+    operators: tuple[str, ...]
+    becomes: str
+
+
+def lowered_operators() -> list[Lowered]:
+    """Those that have a TFLite form, by the names that a model calls them."""
+    limits = _core.target_limits()
+    rows = [
+        Lowered(
+            _names(entry.captured),
+            entry.tflite,
+            entry.rule.value,
+            _summary(entry.lower),
+            tuple(text for key in entry.limits for text in limits[key]),
+        )
+        for entry in ENTRIES
+        if entry.captured
+    ]
+    return sorted(rows, key=lambda row: row.operators)
+
+
+def rewritten_operators() -> list[Rewritten]:
+    """Those that the quantizer turns into others."""
+    operators = defaultdict(list)
+    for target, rewrite in (*VIEW_REWRITES.items(), *REWRITES.items()):
+        if becomes := _summary(rewrite):
+            operators[becomes].append(target)
+    rows = [Rewritten(_names(targets), becomes) for becomes, targets in operators.items()]
+    return sorted(rows, key=lambda row: row.operators)
+
+
+def markdown() -> str:
+    """The tables of docs/operators.md."""
+
+    def line(names: Iterable[str], *cells: str) -> str:
+        return f"| {' | '.join((', '.join(f'`{name}`' for name in names), *cells))} |"
+
+    lowered = (
+        line(row.operators, row.tflite, row.quantization, " ".join((row.note, *row.limits)).strip())
+        for row in lowered_operators()
+    )
+    return "\n".join(
+        [
+            "| Operator | TFLite | Quantization | Notes and limits |",
+            "|---|---|---|---|",
+            *lowered,
+            "",
+            "These are rewritten before quantization, and have the limits of what they become.",
+            "",
+            "| Operator | Becomes |",
+            "|---|---|",
+            *(line(row.operators, row.becomes) for row in rewritten_operators()),
+        ]
+    )
+
+
+def _names(operators: Iterable[OpOverload]) -> tuple[str, ...]:
+    names = (target.__name__.partition(".")[0].removesuffix("_") for target in operators)
+    return tuple(dict.fromkeys(name for name in names if not name.startswith(("_", "unsafe"))))
+
+
+def _summary(function: Callable[..., object]) -> str:
+    return " ".join((inspect.getdoc(function) or "").split())
