@@ -23,3 +23,4 @@ if(TARGET neutronkit_x86)
   set_source_files_properties(${vnni_source} PROPERTIES
     COMPILE_OPTIONS "-mavx2;-mfma" COMPILE_DEFINITIONS "NK_DOT_ENCODING=;kAvxVnni=kEvexVnni")
 endif()
+add_subdirectory(runtime)
