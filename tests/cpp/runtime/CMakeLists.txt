@@ -5,7 +5,7 @@ function(runtime_test_library name type)
   add_library(${name} ${type} ${ARGN})
   target_compile_features(${name} PUBLIC cxx_std_20)
   target_compile_options(${name} PRIVATE -Wall -Wextra -O0)
-  target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR}/runtime/driver/include)
+  target_include_directories(${name} PUBLIC . ${PROJECT_SOURCE_DIR}/runtime/driver/include)
   target_link_libraries(${name} PUBLIC neutronkit_codegen GTest::gtest)
 endfunction()
 
