@@ -6,7 +6,6 @@ script that runs it lies beside the data folder.
 
 import subprocess
 import sys
-from pathlib import Path
 
 from benchmarks.timing import DATA, verdict
 
@@ -32,14 +31,12 @@ lower = upstream_oracle.lower
 _OURS = "from neutronkit import to_quantized_edge_program as lower"
 
 
-def _seconds(imports: str, tools: Path) -> float:
-    command = [sys.executable, "-c", _SCRIPT.format(imports=imports), str(tools)]
+def _seconds(imports: str) -> float:
+    command = [sys.executable, "-c", _SCRIPT.format(imports=imports), str(_UPSTREAM)]
     return float(subprocess.run(command, check=True, capture_output=True).stdout.split()[-1])
 
 
 def run() -> bool:
-    theirs, ours = _seconds(_THEIRS, _UPSTREAM), _seconds(_OURS, _UPSTREAM)
-    claim = (
-        f"export of mobilenet_v2: {ours:.1f} s against {theirs:.1f} s, {ours / theirs:.2f} (1.2)"
-    )
+    theirs, ours = _seconds(_THEIRS), _seconds(_OURS)
+    claim = f"mobilenet_v2's export: {ours:.1f} s against {theirs:.1f} s, {ours / theirs:.2f} (1.2)"
     return verdict(claim, ours <= 1.2 * theirs)
