@@ -5,16 +5,20 @@ find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS
   caller.cpp
+  convert.cpp
   delegate.cpp
+  graph.cpp
   module.cpp
   outline.cpp
   pte.cpp
+  records.cpp
   simulator.cpp)
 target_compile_features(_core PRIVATE cxx_std_20)
 target_compile_options(_core PRIVATE -Wall -Wextra)
 target_link_libraries(_core PRIVATE
   Python::NumPy
   neutronkit_codegen
+  neutronkit_converter
   neutronkit_delegate
   neutronkit_driver
   neutronkit_host)

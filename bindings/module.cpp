@@ -11,6 +11,8 @@ namespace neutronkit {
 
 void bind_simulator(nb::module_& module);
 void bind_caller(nb::module_& module);
+void bind_graph(nb::module_& module);
+void bind_convert(nb::module_& module);
 void bind_pte(nb::module_& module);
 void bind_delegate(nb::module_& module);
 void bind_outline(nb::module_& module);
@@ -43,6 +45,8 @@ NB_MODULE(_core, module) {
   nb::register_exception_translator(neutronkit::translate_refusal, error_type.release().ptr());
   neutronkit::bind_simulator(module);
   neutronkit::bind_caller(module);
+  neutronkit::bind_graph(module);
+  neutronkit::bind_convert(module);
   neutronkit::bind_pte(module);
   neutronkit::bind_delegate(module);
   neutronkit::bind_outline(module);

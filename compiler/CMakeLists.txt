@@ -1,1 +1,5 @@
+add_subdirectory(graph)
 add_subdirectory(codegen)
+add_subdirectory(ops)
+add_subdirectory(passes)
+add_subdirectory(converter)

@@ -42,6 +42,7 @@ class Assembler {
   // reference lasts until the next call.
   Instruction& emit(Opcode opcode, std::initializer_list<Id> inputs, Id output);
   size_t instruction_count() const { return instructions_.size(); }
+  uint32_t bytes(Id id) const { return tensors_[id].bytes; }
 
   // Does not verify the result: `load_program` does.
   Assembly finish(const AssemblyOptions& options = {}) const;

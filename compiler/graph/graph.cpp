@@ -18,6 +18,13 @@ std::vector<int32_t> count_uses(const Graph& graph) {
   return uses;
 }
 
+std::vector<int32_t> find_producers(const Graph& graph) {
+  std::vector<int32_t> producers(graph.values.size(), -1);
+  for (int32_t i = 0; i < std::ssize(graph.operators); ++i)
+    producers[graph.operators[i].output] = i;
+  return producers;
+}
+
 void remove_dead_operators(Graph& graph) {
   std::vector<bool> live(graph.values.size());
   for (const ValueId output : graph.outputs) live[output] = true;

@@ -7,6 +7,7 @@
 
 #include <array>
 #include <cstdint>
+#include <deque>
 #include <variant>
 #include <vector>
 
@@ -96,6 +97,9 @@ struct Unary {
   float alpha = 0;  // The slope of kLeakyRelu.
 };
 
+// x, results [256] indexed by x's byte read as unsigned. Only the converter makes these.
+struct Table {};
+
 // x, along its last axis
 struct Softmax {
   float beta = 1;
@@ -113,7 +117,7 @@ struct Concat {
   int64_t axis = 0;
 };
 
-// x. The sizes are the output's. The builder's steps are all 1.
+// x. The sizes are the output's, and a step of 0 repeats. The builder's steps are all 1.
 struct Slice {
   Dims begin, step;
 };
@@ -122,7 +126,7 @@ struct Slice {
 struct Pad {
   enum Mode { kConstant, kReflect, kSymmetric } mode = kConstant;
   Dims before;
-  int32_t value = 0;  // As stored, for kConstant.
+  int32_t value = 0;  // For kConstant: as stored, or the bits of a float.
 };
 
 // x. Output axis i is input axis permutation[i].
@@ -137,8 +141,8 @@ struct Reshape {};
 
 using Attributes =
     std::variant<op::Conv, op::TransposeConv, op::FullyConnected, op::MatMul, op::Pool, op::Resize,
-                 op::Binary, op::Unary, op::Softmax, op::Reduce, op::Concat, op::Slice, op::Pad,
-                 op::Transpose, op::Reshape>;
+                 op::Binary, op::Unary, op::Table, op::Softmax, op::Reduce, op::Concat, op::Slice,
+                 op::Pad, op::Transpose, op::Reshape>;
 
 // Bounds on stored int8 values: a fused activation.
 struct Clamp {
@@ -156,6 +160,10 @@ struct Operator {
   std::vector<int32_t> sources;
   Clamp clamp;  // The builder never fuses activations.
 
+  template <class... Ops>
+  bool is() const {
+    return (std::holds_alternative<Ops>(attributes) || ...);
+  }
   template <class T>
   const T* as() const {
     return std::get_if<T>(&attributes);
@@ -163,18 +171,20 @@ struct Operator {
 };
 
 struct Graph {
-  std::vector<Value> values;
+  std::deque<Value> values;         // References to them stay valid as the graph grows.
   std::vector<Operator> operators;  // Each comes after the producers of its inputs.
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
 
-  // Invalidates references to values.
   ValueId add(Value value);
   const Value& operator[](ValueId id) const { return values[id]; }
 };
 
 // For each value, how many operator inputs and graph outputs it is.
 std::vector<int32_t> count_uses(const Graph& graph);
+
+// For each value, the index of the operator that computes it, or -1.
+std::vector<int32_t> find_producers(const Graph& graph);
 
 // Drops the operators that no output depends on. Values keep their ids.
 void remove_dead_operators(Graph& graph);

@@ -54,6 +54,14 @@ Strided Strided::sliced(const Dims& begin, const Dims& step, const Dims& sizes) 
   return result;
 }
 
+Strided Strided::narrowed(int64_t axis, int64_t begin, int64_t size, int64_t step) const {
+  Strided result = *this;
+  result.offset += begin * strides[axis];
+  result.shape[axis] = size;
+  result.strides[axis] *= step;
+  return result;
+}
+
 std::optional<Strided> Strided::reshaped(const Dims& sizes) const {
   // Each new axis, from the innermost, must be cut from one run of evenly spaced elements.
   Strided runs = merged(*this);

@@ -20,6 +20,7 @@ struct Strided {
   bool is_contiguous() const;
   Strided transposed(const Dims& permutation) const;
   Strided sliced(const Dims& begin, const Dims& step, const Dims& sizes) const;
+  Strided narrowed(int64_t axis, int64_t begin, int64_t size, int64_t step) const;
   // Nothing if the reshape merges axes that do not follow one another in memory.
   std::optional<Strided> reshaped(const Dims& sizes) const;
   // Counted in bytes, which are one more axis.

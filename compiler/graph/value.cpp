@@ -2,8 +2,8 @@
 
 #include <functional>
 #include <numeric>
-#include <stdexcept>
 
+#include "compiler/graph/refusal.h"
 #include "compiler/graph/strided.h"
 
 namespace neutronkit {
@@ -59,6 +59,11 @@ int64_t element_bytes(ElementType type) {
   return type == ElementType::kInt64 ? 8 : 4;
 }
 
+const char* name_of(ElementType type) {
+  constexpr const char* kNames[] = {"int8", "uint8", "int32", "int64", "float32"};
+  return kNames[static_cast<int>(type)];
+}
+
 Value activation_like(const Value& model, Dims shape) {
   Value result;
   result.type = model.type;
@@ -101,7 +106,7 @@ Value reshaped(const Value& value, const Dims& shape) {
       return result;
     }
   }
-  throw std::invalid_argument("the reshape splits or merges the axis of per-channel scales");
+  refuse("the reshape to ", shape, " splits or merges the axis of per-channel scales");
 }
 
 }  // namespace neutronkit

@@ -24,6 +24,8 @@ Dims identity_permutation(size_t rank);
 enum class ElementType { kInt8, kUint8, kInt32, kInt64, kFloat32 };
 
 int64_t element_bytes(ElementType type);
+// As NumPy spells it.
+const char* name_of(ElementType type);
 
 // real = scale * (stored - zero_point)
 struct Quantization {
@@ -72,7 +74,7 @@ Value activation_like(const Value& model, Dims shape);
 // rearranged too.
 Value transposed(const Value& value, const Dims& permutation);
 Value sliced(const Value& value, const Dims& begin, const Dims& step, const Dims& shape);
-// Throws std::invalid_argument if the axis of the channel scales does not survive.
+// Throws a Refusal if the axis of the channel scales does not survive.
 Value reshaped(const Value& value, const Dims& shape);
 
 }  // namespace neutronkit

@@ -194,6 +194,37 @@ class ModelRecord(TypedDict):
     inputs: Sequence[int]
     outputs: Sequence[int]
 
+# ---- The open converter (bindings/convert.cpp) ----
+
+class ConvertedTensor:
+    name: str
+    shape: tuple[int, ...]
+    dtype: str  # As NumPy spells it.
+    scale: float | None
+    zero_point: int | None
+
+class ConvertedLayer:
+    """What one instruction stands for."""
+
+    kind: str  # "copy", "table", or the TFLite opcode in lower case.
+    operators: list[int]  # Indices in the TFLite file: its own first, then those folded in.
+    output: ConvertedTensor  # The tensor that it computes, or helps to.
+    macs: int
+    weight_bytes: int
+    nbytes: int  # Of the output.
+
+class Converted:
+    microcode: bytes
+    weights: bytes
+    inputs: list[ConvertedTensor]
+    outputs: list[ConvertedTensor]
+    layers: list[ConvertedLayer]
+
+def convert(
+    model: ModelRecord, *, profiling: bool = False, fetch_constants: bool = False
+) -> Converted: ...
+def supported_builtins() -> list[str]: ...
+
 # bindings/simulator.cpp
 
 def available_isas() -> list[str]: ...

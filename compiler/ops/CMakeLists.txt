@@ -1,0 +1,24 @@
+neutronkit_room(ops STANDARD 20 USES graph codegen kernels SOURCES
+  arithmetic.cpp
+  binary.cpp
+  concat.cpp
+  convolution.cpp
+  emitter.cpp
+  families.cpp
+  matrix.cpp
+  pad.cpp
+  pool.cpp
+  reader.cpp
+  reduce.cpp
+  resize.cpp
+  shape.cpp
+  slice.cpp
+  softmax.cpp
+  transposed_convolution.cpp
+  unary.cpp
+  unary_function.cpp
+  weights.cpp
+  window.cpp
+  writer.cpp)
+# This code runs once for each operator, so it is worth more to build it quickly.
+target_compile_options(neutronkit_ops PRIVATE $<$<CONFIG:Release>:-O1>)

@@ -1,0 +1,130 @@
+#include "compiler/ops/arithmetic.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "compiler/graph/refusal.h"
+
+namespace neutronkit {
+namespace {
+
+constexpr int32_t kOne = INT32_MAX;  // As near as Q0.31 gets.
+
+int32_t fixed(double real, int integer_bits) {
+  return static_cast<int32_t>(std::lround(std::ldexp(real, 31 - integer_bits)));
+}
+
+int32_t saturating_left_shift(int32_t value, int shift) {
+  return static_cast<int32_t>(std::clamp<int64_t>(int64_t{value} << shift, INT32_MIN, INT32_MAX));
+}
+
+// For -1/4 <= a < 0: Taylor's series to the fourth power, around -1/8.
+int32_t exp_of_last_quarter(int32_t a) {
+  const int32_t x = a + fixed(0.125, 0);
+  const int32_t x2 = multiply_q31(x, x);
+  const int32_t x3 = multiply_q31(x2, x);
+  const int32_t x4 = multiply_q31(x2, x2);
+  const int32_t third = multiply_q31(rounding_shift(x4, 2) + x3, fixed(1.0 / 3, 0));
+  const int32_t centre = fixed(std::exp(-0.125), 0);
+  return centre + multiply_q31(centre, x + rounding_shift(third + x2, 1));
+}
+
+// 2 / (1 + a) in Q2.29, for a in [0, 1], by three steps of Newton's method.
+int32_t two_over_one_plus(int32_t a) {
+  const auto half_denominator = static_cast<int32_t>((int64_t{a} + kOne + 1) / 2);
+  int32_t x = fixed(48.0 / 17, 2) + multiply_q31(half_denominator, fixed(-32.0 / 17, 2));
+  for (int step = 0; step < 3; ++step) {
+    const int32_t error = fixed(1, 2) - multiply_q31(half_denominator, x);
+    x += saturating_left_shift(multiply_q31(x, error), 2);
+  }
+  return x;
+}
+
+int32_t saturate_rounded(float steps, int32_t zero_point) {
+  if (std::isnan(steps)) return zero_point;
+  return saturate_int8(static_cast<int64_t>(std::clamp(steps, -512.0F, 512.0F)) + zero_point);
+}
+
+}  // namespace
+
+Rescale to_rescale(double factor) {
+  require(factor >= 0 && factor < 0x1p30 - 1, "the scales differ by a factor of ", factor,
+          ", which is out of range");
+  int shift = 0;
+  int64_t multiplier = std::llround(std::ldexp(std::frexp(factor, &shift), 31));
+  if (multiplier == int64_t{1} << 31) {
+    multiplier /= 2;
+    ++shift;
+  }
+  if (shift < -31) return {0, 0};
+  return {static_cast<int32_t>(multiplier), shift};
+}
+
+int32_t saturate_int8(int64_t value) {
+  return static_cast<int32_t>(std::clamp<int64_t>(value, INT8_MIN, INT8_MAX));
+}
+
+int32_t quantize(float real, Quantization quantization) {
+  return saturate_rounded(std::round(real / quantization.scale), quantization.zero_point);
+}
+
+int32_t quantize_like_pytorch(float real, Quantization quantization) {
+  const auto inverse_scale = static_cast<float>(1.0 / quantization.scale);
+  return saturate_rounded(std::nearbyint(real * inverse_scale), quantization.zero_point);
+}
+
+Clamp clamp_between(float low, float high, Quantization quantization) {
+  return {quantize(low, quantization), quantize(high, quantization)};
+}
+
+// The argument is split into its last quarter and a sum of powers of two, one factor for each.
+int32_t fixed_exp(int32_t nonpositive, int integer_bits) {
+  if (nonpositive == 0) return kOne;
+  const int fraction_bits = 31 - integer_bits;
+  const int32_t quarter = 1 << (fraction_bits - 2);
+  const int32_t last_quarter = (nonpositive & (quarter - 1)) - quarter;
+  const int32_t rest = last_quarter - nonpositive;
+  int32_t result = exp_of_last_quarter(saturating_left_shift(last_quarter, integer_bits));
+  for (int power = -2; power < integer_bits; ++power) {
+    if ((rest >> (fraction_bits + power) & 1) == 0) continue;
+    result = multiply_q31(result, fixed(std::exp(-std::ldexp(1.0, power)), 0));
+  }
+  return result;
+}
+
+int32_t fixed_logistic(int32_t q4_27) {
+  if (q4_27 == 0) return fixed(0.5, 0);
+  const int32_t above = saturating_left_shift(two_over_one_plus(fixed_exp(-std::abs(q4_27), 4)), 1);
+  return q4_27 > 0 ? above : kOne - above;
+}
+
+int32_t fixed_tanh(int32_t q4_27) {
+  if (q4_27 == 0) return 0;
+  // Read with one more integer bit, the same bits are twice the number.
+  const int32_t ratio = two_over_one_plus(fixed_exp(-std::abs(q4_27), 5));
+  const int32_t magnitude = saturating_left_shift(ratio - fixed(1, 2), 2);
+  return q4_27 > 0 ? magnitude : -magnitude;
+}
+
+// Five steps of Newton's method in Q3.28, on the value scaled by a power of four into [1/4, 1).
+Rescale inverse_square_root(int32_t value) {
+  if (value == 1) return {kOne, 0};
+  const int bit_pairs = (std::countl_zero(static_cast<uint32_t>(value)) - 1) / 2 - 1;
+  const int32_t half_value = rounding_shift(value << (2 * bit_pairs - 1), 1);
+  int32_t x = fixed(1, 3);
+  for (int step = 0; step < 5; ++step) {
+    const int32_t x3 = saturating_left_shift(multiply_q31(multiply_q31(x, x), x), 6);
+    x = saturating_left_shift(multiply_q31(fixed(1.5, 3), x) - multiply_q31(half_value, x3), 3);
+  }
+  x = multiply_q31(x, fixed(std::sqrt(0.5), 0));
+  const int shift = bit_pairs - 11;
+  return shift > 0 ? Rescale{x << shift, 0} : Rescale{x, shift};
+}
+
+int64_t input_radius(int integer_bits, int left_shift) {
+  const double radius = std::ldexp((1 << integer_bits) - 1, 31 - integer_bits - left_shift);
+  return static_cast<int64_t>(std::min(radius, 0x1p31));
+}
+
+}  // namespace neutronkit

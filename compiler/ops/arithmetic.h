@@ -1,0 +1,35 @@
+// The integer arithmetic with which TFLite Micro prepares its kernels. Exactness hangs on details
+// here and in the callers, down to which products are taken in float and which in double.
+#pragma once
+
+#include "compiler/graph/graph.h"
+#include "runtime/kernels/fixed_point.h"
+
+namespace neutronkit {
+
+// A factor below 2^-32 becomes 0. Refuses one of 2^30 or more.
+Rescale to_rescale(double factor);
+
+int32_t saturate_int8(int64_t value);
+// Rounds ties away from zero and saturates, as TFLite's kernels do.
+int32_t quantize(float real, Quantization quantization);
+// Rounds ties to even and saturates, as PyTorch's quantize operator does.
+int32_t quantize_like_pytorch(float real, Quantization quantization);
+inline float dequantize(int32_t stored, Quantization quantization) {
+  return quantization.scale * static_cast<float>(stored - quantization.zero_point);
+}
+// Either bound may be infinite.
+Clamp clamp_between(float low, float high, Quantization quantization);
+
+// Functions of fixed-point numbers, with the roundings of gemmlowp, whose results TFLite's SOFTMAX,
+// LOGISTIC and TANH are defined by. Qm.n has m integer bits, and the results are in Q0.31.
+int32_t fixed_exp(int32_t nonpositive, int integer_bits);
+int32_t fixed_logistic(int32_t q4_27);
+int32_t fixed_tanh(int32_t q4_27);
+// 1 / sqrt(value), for a value of 1 to 255.
+Rescale inverse_square_root(int32_t value);
+
+// The largest magnitude that still fits `integer_bits` after a rescale with this left shift.
+int64_t input_radius(int integer_bits, int left_shift);
+
+}  // namespace neutronkit

@@ -1,0 +1,254 @@
+// Element-wise operators of two inputs, with broadcasting.
+#include <algorithm>
+
+#include "compiler/ops/arithmetic.h"
+#include "compiler/ops/elementwise.h"
+#include "compiler/ops/families.h"
+#include "runtime/kernels/scalar/scalar.h"
+
+namespace neutronkit {
+namespace {
+
+using Kind = op::Binary::Kind;
+
+// TFLite Micro broadcasts every kind up to this rank.
+constexpr int64_t kBroadcastRank = 4;
+
+struct Shapes {
+  Dims a, b, output;
+};
+
+// The same operation with the fewest axes: neighbours that broadcast alike become one.
+Shapes merged_shapes(const Dims& a, const Dims& b) {
+  const Dims output = broadcast_shape(a, b);
+  const Dims full_a = extended(a, std::ssize(output));
+  const Dims full_b = extended(b, std::ssize(output));
+  Shapes merged;
+  for (size_t axis = 0; axis < output.size(); ++axis) {
+    if (output[axis] == 1) continue;
+    if (merged.output.empty() || (merged.a.back() == 1) != (full_a[axis] == 1) ||
+        (merged.b.back() == 1) != (full_b[axis] == 1)) {
+      for (Dims* shape : {&merged.a, &merged.b, &merged.output}) shape->push_back(1);
+    }
+    merged.a.back() *= full_a[axis];
+    merged.b.back() *= full_b[axis];
+    merged.output.back() *= output[axis];
+  }
+  return merged;
+}
+
+ValueId append_binary(Composer& c, Kind kind, ValueId a, ValueId b, Quantization output) {
+  const Dims shape = broadcast_shape(c[a].shape, c[b].shape);
+  Shapes shapes{extended(c[a].shape, std::ssize(shape)), extended(c[b].shape, std::ssize(shape)),
+                shape};
+  if (std::ssize(shape) > kBroadcastRank) shapes = merged_shapes(shapes.a, shapes.b);
+  if (std::ssize(shapes.output) > kBroadcastRank) {
+    a = build::expand(c, a, shape);
+    b = build::expand(c, b, shape);
+    shapes = merged_shapes(shape, shape);
+  }
+  return c.reshape(c.append(op::Binary{kind}, {c.reshape(a, shapes.a), c.reshape(b, shapes.b)},
+                            shapes.output, output),
+                   shape);
+}
+
+}  // namespace
+
+ValueId build::binary(Composer& c, Kind kind, ValueId a, ValueId b, Quantization output) {
+  const Value& first = activation(c, a);
+  const Value& second = activation(c, b);
+  if (kind == Kind::kPrelu && second.rank() == 1) {
+    if (second.count() == 1) return append_binary(c, kind, a, c.reshape(b, {}), output);
+    return to_channels_first(c, append_binary(c, kind, to_channels_last(c, a), b, output));
+  }
+  const Dims shape = broadcast_shape(first.shape, second.shape);
+  limit(std::max(first.count(), second.count()) == element_count(shape),
+        "Expand one operand to the full shape first.", "shapes ", first.shape, " and ",
+        second.shape, " both broadcast; imxrt700 broadcasts only one operand");
+  if (kind == Kind::kMaximum || kind == Kind::kMinimum) {
+    a = requantize(c, a, output);
+    b = requantize(c, b, output);
+  }
+  return append_binary(c, kind, a, b, output);
+}
+
+namespace {
+
+struct Form {
+  const char* opcode;
+  const char* options_type;
+};
+
+// In the order of Kind.
+constexpr Form kForms[] = {{"ADD", "AddOptions"},
+                           {"SUB", "SubOptions"},
+                           {"MUL", "MulOptions"},
+                           {"MAXIMUM", "MaximumMinimumOptions"},
+                           {"MINIMUM", "MaximumMinimumOptions"},
+                           {"PRELU", "NONE"},
+                           {"SQUARED_DIFFERENCE", "SquaredDifferenceOptions"},
+                           {"DIV", "DivOptions"}};
+
+}  // namespace
+
+template <>
+void write_operator(Writer& writer, const op::Binary& binary) {
+  Dims inputs;
+  for (const ValueId id : writer.node().inputs) {
+    // A scalar, or a slope along the last axis, is written with rank 1, as NXP's converter knows
+    // it.
+    const Value& operand = writer[id];
+    const bool is_vector = operand.constant && operand.rank() > 1 &&
+                           operand.count() < writer[writer.node().output].count() &&
+                           operand.count() == operand.shape.back();
+    inputs.push_back(is_vector ? writer.tensor(reshaped(operand, {operand.count()}))
+                               : writer.tensor(id));
+  }
+  writer.add(kForms[binary.kind].opcode, std::move(inputs), kForms[binary.kind].options_type);
+}
+
+namespace {
+
+void read_binary(Reader& reader) {
+  const auto* form = std::ranges::find(kForms, reader.opcode(), &Form::opcode);
+  const op::Binary binary{static_cast<Kind>(form - kForms)};
+  if (reader[reader.input(0)].type != ElementType::kFloat32) {
+    const ValueId a = reader.int8_input(0);
+    const ValueId b = reader.int8_input(1);
+    reader.compute(binary, {a, b}, broadcast_shape(reader[a].shape, reader[b].shape));
+    return;
+  }
+  // This runs only if it turns out to be part of a table.
+  const ValueId a = reader.input(0);
+  const ValueId b = reader.input(1);
+  if (reader[b].type != ElementType::kFloat32 ||
+      reader.integer_option("fusedActivationFunction") != 0) {
+    require_int8(reader[a]);
+  }
+  reader.bind(
+      reader.append(binary, {a, b},
+                    activation_like(reader[a], broadcast_shape(reader[a].shape, reader[b].shape))));
+}
+
+// All of an instruction but its shapes.
+Binary parameters(Kind kind, Quantization a, Quantization b, Quantization output, Clamp clamp) {
+  Binary binary{};
+  binary.a.zero_point = a.zero_point;
+  binary.b.zero_point = b.zero_point;
+  binary.output = {output.zero_point, clamp.min, clamp.max};
+  const double common = 2.0 * std::max(a.scale, b.scale);
+  const auto to_common_scale = [&] {
+    binary.a.rescale = to_rescale(a.scale / common);
+    binary.b.rescale = to_rescale(b.scale / common);
+  };
+  switch (kind) {
+    case Kind::kAdd:
+    case Kind::kSub:
+      binary.kind = kind == Kind::kAdd ? BinaryKind::kAdd : BinaryKind::kSubtract;
+      to_common_scale();
+      binary.result = to_rescale(common / (0x1p20 * output.scale));
+      break;
+    case Kind::kSquaredDifference:
+      binary.kind = BinaryKind::kSquaredDifference;
+      to_common_scale();
+      binary.result = to_rescale(common * common / (0x1p14 * output.scale));
+      break;
+    case Kind::kMul:
+      binary.kind = BinaryKind::kMultiply;
+      binary.result = to_rescale(double{a.scale} * b.scale / output.scale);
+      break;
+    case Kind::kPrelu:
+      binary.kind = BinaryKind::kPrelu;
+      binary.a.rescale = to_rescale(double{a.scale} / output.scale);
+      binary.result = to_rescale(double{a.scale} * b.scale / output.scale);
+      break;
+    case Kind::kMaximum:
+    case Kind::kMinimum:
+      // These compare stored values, whatever the scales.
+      binary.kind = kind == Kind::kMaximum ? BinaryKind::kMaximum : BinaryKind::kMinimum;
+      binary.a.zero_point = binary.b.zero_point = binary.output.zero_point = 0;
+      break;
+    case Kind::kDiv:
+      refuse("int8 division is not supported");
+  }
+  return binary;
+}
+
+float evaluate_float(Kind kind, float a, float b) {
+  switch (kind) {
+    case Kind::kAdd:
+      return a + b;
+    case Kind::kSub:
+      return a - b;
+    case Kind::kMul:
+      return a * b;
+    case Kind::kMaximum:
+      return std::max(a, b);
+    case Kind::kMinimum:
+      return std::min(a, b);
+    case Kind::kPrelu:
+      return a >= 0 ? a : a * b;
+    case Kind::kSquaredDifference:
+      return (a - b) * (a - b);
+    case Kind::kDiv:
+      break;
+  }
+  return a / b;
+}
+
+uint32_t broadcast_axes(const Dims& operand, const Dims& output) {
+  const Dims sizes = extended(operand, kMaxRank);
+  const Dims full = extended(output, kMaxRank);
+  uint32_t axes = 0;
+  for (int axis = 0; axis < kMaxRank; ++axis) {
+    if (sizes[axis] != full[axis]) axes |= 1U << axis;
+  }
+  return axes;
+}
+
+}  // namespace
+
+BinaryFunction binary_function(const Graph& graph, const Operator& node) {
+  const Kind kind = node.as<op::Binary>()->kind;
+  const Value& out = graph[node.output];
+  if (out.type == ElementType::kFloat32) {
+    return [kind](float a, float b) { return evaluate_float(kind, a, b); };
+  }
+  const Binary binary =
+      parameters(kind, graph[node.inputs[0]].quantization, graph[node.inputs[1]].quantization,
+                 out.quantization, node.clamp);
+  return [binary](float a, float b) {
+    return static_cast<float>(
+        scalar::binary_element(binary, static_cast<int8_t>(a), static_cast<int8_t>(b)));
+  };
+}
+
+template <>
+void emit_operator(Emitter& emitter, const op::Binary& attributes) {
+  require_int8(emitter.input(0));
+  // Kernels are quickest when it is the second operand that broadcasts.
+  const bool commutes = attributes.kind != Kind::kSub && attributes.kind != Kind::kPrelu &&
+                        attributes.kind != Kind::kDiv;
+  const size_t first = commutes && emitter.input(0).count() < emitter.input(1).count() ? 1 : 0;
+  const Value& a = emitter.input(first);
+  const Value& b = emitter.input(1 - first);
+  const Shapes shapes = merged_shapes(a.shape, b.shape);
+  require(std::ssize(shapes.output) <= kMaxRank, "shapes ", a.shape, " and ", b.shape,
+          " broadcast along too many separate axes");
+
+  Binary binary = parameters(attributes.kind, a.quantization, b.quantization,
+                             emitter.output().quantization, emitter.node().clamp);
+  std::ranges::copy(extended(shapes.output, kMaxRank), binary.shape);
+  binary.a.broadcast_axes = broadcast_axes(shapes.a, shapes.output);
+  binary.b.broadcast_axes = broadcast_axes(shapes.b, shapes.output);
+  const Opcode opcode = binary.kind <= BinaryKind::kSubtract ? Opcode::kAdd : Opcode::kBinary;
+  emitter.emit(opcode, {emitter.dense(first), emitter.dense(1 - first)}).binary = binary;
+}
+
+Family binary_family() {
+  Family family{{}, {{"binary", "One of the operands has as many elements as the result."}}};
+  for (const Form& form : kForms) family.builtins.push_back({form.opcode, read_binary});
+  return family;
+}
+
+}  // namespace neutronkit

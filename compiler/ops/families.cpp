@@ -1,0 +1,49 @@
+#include "compiler/ops/families.h"
+
+namespace neutronkit {
+namespace {
+
+const std::vector<Family>& families() {
+  static const std::vector<Family> all{convolution_family(), transposed_convolution_family(),
+                                       matrix_family(),      pool_family(),
+                                       resize_family(),      binary_family(),
+                                       unary_family(),       softmax_family(),
+                                       reduce_family(),      concat_family(),
+                                       slice_family(),       pad_family(),
+                                       shape_family()};
+  return all;
+}
+
+const std::map<std::string_view, const Builtin*>& builtins() {
+  static const auto by_opcode = [] {
+    std::map<std::string_view, const Builtin*> table;
+    for (const Family& family : families()) {
+      for (const Builtin& builtin : family.builtins) table[builtin.opcode] = &builtin;
+    }
+    return table;
+  }();
+  return by_opcode;
+}
+
+}  // namespace
+
+const Builtin* find_builtin(std::string_view opcode) {
+  const auto found = builtins().find(opcode);
+  return found == builtins().end() ? nullptr : found->second;
+}
+
+std::vector<std::string_view> supported_builtins() {
+  std::vector<std::string_view> opcodes;
+  for (const auto& entry : builtins()) opcodes.push_back(entry.first);
+  return opcodes;
+}
+
+std::vector<build::Limit> build::target_limits() {
+  std::vector<Limit> limits;
+  for (const Family& family : families()) {
+    limits.insert(limits.end(), family.limits.begin(), family.limits.end());
+  }
+  return limits;
+}
+
+}  // namespace neutronkit

@@ -1,0 +1,195 @@
+// Fully connected layers and products of two matrices.
+#include <algorithm>
+
+#include "compiler/ops/arithmetic.h"
+#include "compiler/ops/families.h"
+#include "compiler/ops/weights.h"
+#include "compiler/ops/window.h"
+
+namespace neutronkit {
+namespace {
+
+Dims swapping_last_two(int64_t rank) {
+  Dims permutation = identity_permutation(rank);
+  std::swap(permutation[rank - 1], permutation[rank - 2]);
+  return permutation;
+}
+
+// The axes before the two of the matrix.
+Dims batch_of(const Value& value) {
+  return {value.shape.begin(), value.shape.end() - 2};
+}
+
+Dims with_matrix(Dims batch, int64_t rows, int64_t columns) {
+  batch.push_back(rows);
+  batch.push_back(columns);
+  return batch;
+}
+
+Dims product_shape(const Value& a, const Value& b) {
+  require(a.rank() >= 2 && b.rank() >= 2 && a.shape.back() == b.shape[b.rank() - 2], "shapes ",
+          a.shape, " and ", b.shape, " cannot be multiplied as matrices");
+  return with_matrix(broadcast_shape(batch_of(a), batch_of(b)), a.shape[a.rank() - 2],
+                     b.shape.back());
+}
+
+// The shape of one operand once its leading axes are those of the product.
+Dims broadcast_to_product(const Value& operand, const Dims& product) {
+  return with_matrix({product.begin(), product.end() - 2}, operand.shape[operand.rank() - 2],
+                     operand.shape.back());
+}
+
+}  // namespace
+
+ValueId build::linear(Composer& c, ValueId x, ValueId weight, std::optional<ValueId> bias,
+                      Quantization output) {
+  const Value& in = activation(c, x);
+  const Dims& filter = checked_weights(c, weight, 0).shape;
+  require(filter.size() == 2 && in.rank() >= 1 && in.shape.back() == filter[1], "weights ", filter,
+          " do not fit an input of shape ", in.shape);
+  const int64_t rows = in.count() / filter[1];
+  const ValueId biases = scaled_bias(c, checked_bias(c, bias, filter[0]), x, weight);
+  const ValueId y =
+      c.append(op::FullyConnected{}, {c.reshape(x, {rows, filter[1]}), weight, biases},
+               {rows, filter[0]}, output);
+  Dims shape = in.shape;
+  shape.back() = filter[0];
+  return c.reshape(y, shape);
+}
+
+ValueId build::matmul(Composer& c, ValueId a, ValueId b, Quantization output) {
+  const Dims shape = product_shape(activation(c, a), activation(c, b));
+  const int64_t batch = element_count(std::span(shape).first(shape.size() - 2));
+  // The target takes rank 3 and zero point 0. The new scale just covers the old range.
+  const auto prepared = [&](ValueId x) {
+    const auto [scale, zero_point] = c[x].quantization;
+    if (zero_point != 0) {
+      const auto reach = static_cast<float>(std::max(127 - zero_point, zero_point + 128));
+      x = requantize(c, x, {scale * reach / 127, 0});
+    }
+    const Dims full = broadcast_to_product(c[x], shape);
+    return c.reshape(expand(c, x, full), {batch, full[full.size() - 2], full.back()});
+  };
+  return c.reshape(c.append(op::MatMul{}, {prepared(a), prepared(b)},
+                            {batch, shape[shape.size() - 2], shape.back()}, output),
+                   shape);
+}
+
+template <>
+void write_operator(Writer& writer, const op::FullyConnected& /*attributes*/) {
+  writer.add("FULLY_CONNECTED", writer.inputs(), "FullyConnectedOptions",
+             {{"keepNumDims", int64_t{1}}});
+}
+
+template <>
+void write_operator(Writer& writer, const op::MatMul& /*attributes*/) {
+  writer.add("BATCH_MATMUL", writer.inputs(), "BatchMatMulOptions");
+}
+
+namespace {
+
+bool is_symmetric_constant(const Value& value) {
+  return value.constant && value.quantization.zero_point == 0;
+}
+
+void read_fully_connected(Reader& reader) {
+  require(reader.integer_option("weightsFormat") == 0, "shuffled weights are not supported");
+  const ValueId x = reader.int8_input(0);
+  // Converters also spell a product of two activations this way.
+  const bool is_product = !is_symmetric_constant(reader[reader.input(1)]) && !reader.has_input(2);
+  const ValueId weights = is_product ? reader.int8_input(1) : reader.weights(1, 2, 0);
+  const Dims& filter = reader[weights].shape;
+  const Dims declared = reader.declared().shape;
+  require(filter.size() == 2 && reader[x].count() % filter[1] == 0 && !declared.empty() &&
+              declared.back() == filter[0] &&
+              element_count(declared) / filter[0] == reader[x].count() / filter[1],
+          "weights ", filter, " do not lead from ", reader[x].shape, " to ", declared);
+
+  const ValueId rows = reader.reshape(x, {reader[x].count() / filter[1], filter[1]});
+  if (is_product) {
+    reader.compute(op::MatMul{}, {rows, reader.transpose(weights, {1, 0})}, declared);
+  } else {
+    reader.compute(op::FullyConnected{}, {rows, weights, reader.bias(2, filter[0])}, declared);
+  }
+}
+
+void read_batch_matmul(Reader& reader) {
+  const auto operand = [&](size_t position, const char* adjoint_option) {
+    const ValueId x = reader.int8_input(position);
+    if (reader[x].rank() < 2 || reader.integer_option(adjoint_option) == 0) return x;
+    return reader.transpose(x, swapping_last_two(reader[x].rank()));
+  };
+  const ValueId a = operand(0, "adjX");
+  const ValueId b = operand(1, "adjY");
+  const Dims shape = product_shape(reader[a], reader[b]);
+  const int64_t depth = reader[a].shape.back();
+  if (is_symmetric_constant(reader[b]) && reader[b].count() == depth * shape.back()) {
+    const ValueId weights = reader.transpose(reader.reshape(b, {depth, shape.back()}), {1, 0});
+    reader.compute(op::FullyConnected{}, {a, weights, zero_bias(reader, shape.back())}, shape);
+    return;
+  }
+  const auto spread = [&](ValueId x) {
+    return reader.broadcast(x, broadcast_to_product(reader[x], shape));
+  };
+  reader.compute(op::MatMul{}, {spread(a), spread(b)}, shape);
+}
+
+// With one scale for the weights, TFLite Micro multiplies it by the input's in float32.
+Rescale product_rescale(const Emitter& emitter) {
+  const float product = emitter.input(0).quantization.scale * emitter.input(1).quantization.scale;
+  return to_rescale(double{product} / emitter.output().quantization.scale);
+}
+
+}  // namespace
+
+template <>
+void emit_operator(Emitter& emitter, const op::FullyConnected& /*attributes*/) {
+  const Value& in = emitter.input(0);
+  const Value& weights = emitter.input(1);
+  const int64_t channels = weights.shape[0];
+  const int64_t depth = weights.shape[1];
+  const int64_t rows = in.count() / depth;
+  const std::vector<Channel> folded = fold_channels(
+      weights.elements<int8_t>(), emitter.input(2), in.quantization.zero_point,
+      weights.channel_scales.empty() ? std::vector(channels, product_rescale(emitter))
+                                     : channel_rescales(in, weights, channels, emitter.output()));
+
+  Conv& conv =
+      emitter
+          .emit(Opcode::kConv, {emitter.dense(0), emitter.dense(1), emitter.constant(folded)},
+                rows * weights.count())
+          .conv;
+  conv.window = to_instruction({}, {1, 1, rows, depth}, {1, 1, rows, channels});
+  conv.groups = 1;
+  conv.input_zero_point = in.quantization.zero_point;
+  conv.output = emitter.output_range();
+}
+
+template <>
+void emit_operator(Emitter& emitter, const op::MatMul& /*attributes*/) {
+  const Value& a = emitter.input(0);
+  const Value& b = emitter.input(1);
+  MatMul& product =
+      emitter
+          .emit(Opcode::kMatMul, {emitter.dense(0), emitter.dense(1, swapping_last_two(b.rank()))},
+                a.count() * b.shape.back())
+          .matmul;
+  product.batch = element_count(batch_of(a));
+  product.rows = a.shape[a.rank() - 2];
+  product.columns = b.shape.back();
+  product.depth = a.shape.back();
+  product.a_zero_point = a.quantization.zero_point;
+  product.b_zero_point = b.quantization.zero_point;
+  product.rescale = product_rescale(emitter);
+  product.output = emitter.output_range();
+}
+
+Family matrix_family() {
+  return {
+      {{"FULLY_CONNECTED", read_fully_connected}, {"BATCH_MATMUL", read_batch_matmul}},
+      {{"linear", "The weights and the bias are constant."},
+       {"matmul", "An operand whose zero point is not 0 is requantized first."}},
+  };
+}
+
+}  // namespace neutronkit

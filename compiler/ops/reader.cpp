@@ -1,0 +1,303 @@
+#include "compiler/ops/reader.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "compiler/ops/arithmetic.h"
+#include "compiler/ops/families.h"
+#include "compiler/ops/weights.h"
+
+namespace neutronkit {
+namespace {
+
+[[noreturn]] void refuse_opcode(std::string_view opcode) {
+  for (const std::string_view stateful :
+       {"VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE", "CALL_ONCE", "SVDF", "LSTM", "RNN"}) {
+    require(!opcode.ends_with(stateful), "it keeps state between runs; only stateless models run");
+  }
+  require(opcode != "CUSTOM:NeutronGraph",
+          "it holds NXP's microcode, which runs only on the NPU; load the unconverted model");
+  refuse("this operator is not supported");
+}
+
+// Which operators the outputs depend on. One without outputs has some other effect, so it counts.
+std::vector<bool> find_live_operators(const ModelRecord& model) {
+  std::vector<bool> needed(model.tensors.size());
+  const auto exists = [&](int64_t index) { return index >= 0 && index < std::ssize(needed); };
+  for (const int64_t output : model.outputs) {
+    if (exists(output)) needed[output] = true;
+  }
+  std::vector<bool> live(model.operators.size());
+  for (size_t i = live.size(); i-- > 0;) {
+    const OperatorRecord& record = model.operators[i];
+    live[i] = record.outputs.empty() || std::ranges::any_of(record.outputs, [&](int64_t output) {
+                return !exists(output) || needed[output];
+              });
+    if (!live[i]) continue;
+    const Builtin* builtin = find_builtin(record.opcode);
+    for (int position = 0; position < std::ssize(record.inputs); ++position) {
+      if (builtin != nullptr && position == builtin->shape_operand) continue;
+      if (exists(record.inputs[position])) needed[record.inputs[position]] = true;
+    }
+  }
+  return live;
+}
+
+bool is_valid_scale(float scale) {
+  return std::isfinite(scale) && scale > 0;
+}
+
+void read_quantization(const TensorRecord& tensor, Value& value) {
+  if (tensor.scales.empty() || element_bytes(value.type) != 1) return;
+  const int64_t zero_point = tensor.zero_points.empty() ? 0 : tensor.zero_points[0];
+  const int64_t lowest = value.type == ElementType::kInt8 ? -128 : 0;
+  require(zero_point >= lowest && zero_point <= lowest + 255, "zero point ", zero_point,
+          " is out of range");
+  value.quantization = {tensor.scales[0], static_cast<int32_t>(zero_point)};
+  if (tensor.scales.size() == 1) return;
+
+  const int64_t axis = tensor.quantized_dimension;
+  require(axis >= 0 && axis < value.rank() && value.shape[axis] == std::ssize(tensor.scales),
+          tensor.scales.size(), " scales do not fit axis ", axis, " of shape ", value.shape);
+  require(std::ranges::all_of(tensor.zero_points, [](int64_t zero) { return zero == 0; }),
+          "per-channel zero points must be 0");
+  value.channel_scales = tensor.scales;
+  value.channel_axis = axis;
+}
+
+// The schema's ActivationFunctionType.
+Clamp fused_activation(int64_t code, Quantization output) {
+  switch (code) {
+    case 0:
+      return {};
+    case 1:
+      return clamp_between(0, INFINITY, output);
+    case 2:
+      return clamp_between(-1, 1, output);
+    case 3:
+      return clamp_between(0, 6, output);
+    default:
+      refuse("fused activation ", code, " is not supported");
+  }
+}
+
+// Runs `step`, and puts what `context` gives before the reason of a refusal.
+template <class Context, class Step>
+auto within(const Context& context, const Step& step) {
+  try {
+    return step();
+  } catch (const Refusal& refusal) {
+    refuse(context(), ": ", refusal.what());
+  }
+}
+
+}  // namespace
+
+std::string describe_operator(const ModelRecord& model, int32_t index) {
+  return join({"operator ", index, " (", model.operators[index].opcode, ")"});
+}
+
+std::string describe_value(const Value& value) {
+  return join({"tensor '", value.name, "' is ", value.type, " ", value.shape});
+}
+
+void require_int8(const Value& value) {
+  if (value.type != ElementType::kInt8) {
+    refuse(describe_value(value), "; only models that are fully quantized to int8 run");
+  }
+  if (!value.channel_scales.empty() || !is_valid_scale(value.quantization.scale)) {
+    refuse("tensor '", value.name, "' needs one positive scale");
+  }
+}
+
+Value Reader::describe(int64_t index) const {
+  require(index >= 0 && index < std::ssize(model_.tensors), "there is no tensor ", index);
+  const TensorRecord& tensor = model_.tensors[index];
+  const auto context = [&] { return join({"tensor '", tensor.name, "'"}); };
+  return within(context, [&] {
+    require(!tensor.is_variable, "it keeps state between runs; only stateless models run");
+    require(!tensor.is_sparse, "sparse tensors are not supported");
+    const auto* type = std::ranges::find(kTensorTypes, tensor.type);
+    require(type != std::end(kTensorTypes), "its type is ", tensor.type,
+            "; only models that are fully quantized to int8 run");
+    Value value;
+    value.name = tensor.name;
+    value.type = static_cast<ElementType>(type - kTensorTypes);
+    value.shape = tensor.shape;
+    check_shape(value.shape, value.type);
+    read_quantization(tensor, value);
+    return value;
+  });
+}
+
+ValueId Reader::find(int64_t index) {
+  if (index >= 0 && index < std::ssize(ids_) && ids_[index] >= 0) return ids_[index];
+  Value value = describe(index);
+  const int64_t buffer = model_.tensors[index].buffer;
+  require(buffer >= 0 && buffer < std::ssize(model_.buffers), "there is no buffer ", buffer);
+  value.constant = true;
+  value.data = model_.buffers[buffer];
+  require(!value.data->empty(), "tensor '", value.name, "' is read, but nothing has written it");
+  if (std::ssize(*value.data) != value.bytes()) {
+    refuse(describe_value(value), ", but has ", value.data->size(), " bytes");
+  }
+  return ids_[index] = graph.add(std::move(value));
+}
+
+void Reader::define(int64_t index, ValueId id) {
+  require(ids_[index] < 0, "tensor '", graph[id].name, "' is written twice");
+  ids_[index] = id;
+}
+
+bool Reader::has_input(size_t position) const {
+  return position < input_count() && record().inputs[position] != -1;
+}
+
+int64_t Reader::input_index(size_t position) const {
+  require(has_input(position), "input ", position, " is missing");
+  return record().inputs[position];
+}
+
+ValueId Reader::input(size_t position) {
+  return find(input_index(position));
+}
+
+ValueId Reader::int8_input(size_t position) {
+  const ValueId id = input(position);
+  require_int8(graph[id]);
+  return id;
+}
+
+ValueId Reader::image_input(size_t position) {
+  const ValueId id = int8_input(position);
+  if (graph[id].rank() != 4) refuse(describe_value(graph[id]), ", not of rank 4");
+  return id;
+}
+
+ValueId Reader::weights(size_t position, int64_t rank, int64_t channel_axis) {
+  const ValueId id = input(position);
+  const Value& value = graph[id];
+  if (value.type != ElementType::kInt8 || !value.constant || value.rank() != rank) {
+    refuse(describe_value(value), "; the weights must be an int8 constant of rank ", rank);
+  }
+  require(value.quantization.zero_point == 0, "weights '", value.name, "' have zero point ",
+          value.quantization.zero_point, ", not 0");
+  require(value.channel_scales.empty() || value.channel_axis == channel_axis, "weights '",
+          value.name, "' have scales along axis ", value.channel_axis, ", not ", channel_axis);
+  for (int64_t channel = 0; channel < value.shape[channel_axis]; ++channel) {
+    // Converters give scale 0 to a channel whose weights are all zero.
+    const float scale = value.scale_of_channel(channel);
+    require(is_valid_scale(scale) || (scale == 0 && !value.channel_scales.empty()), "weights '",
+            value.name, "' have scale ", scale);
+  }
+  return id;
+}
+
+ValueId Reader::bias(size_t position, int64_t channels) {
+  if (!has_input(position)) return zero_bias(*this, channels);
+  const ValueId id = input(position);
+  const Value& value = graph[id];
+  if (value.type != ElementType::kInt32 || !value.constant || value.count() != channels) {
+    refuse(describe_value(value), "; the bias must be a constant of ", channels, " int32");
+  }
+  return id;
+}
+
+Dims Reader::integers(size_t position, std::optional<int64_t> count) {
+  const int64_t index = input_index(position);
+  Dims numbers;
+  // An empty list, of axes for one, is the only tensor that may have no elements.
+  if (index < 0 || index >= std::ssize(ids_) || model_.tensors[index].shape != Dims{0}) {
+    const Value& value = graph[find(index)];
+    const bool wide = value.type == ElementType::kInt64;
+    if (!value.constant || !(wide || value.type == ElementType::kInt32)) {
+      refuse(describe_value(value), "; input ", position, " must be an int32 constant");
+    }
+    for (int64_t i = 0; i < value.count(); ++i) {
+      // Whatever lies beyond int32 is out of every range too, and sums of these cannot overflow.
+      numbers.push_back(
+          wide ? std::clamp<int64_t>(value.elements<int64_t>()[i], INT32_MIN, INT32_MAX)
+               : value.elements<int32_t>()[i]);
+    }
+  }
+  require(!count || std::ssize(numbers) == *count, "input ", position, " has ", numbers.size(),
+          " elements, not ", count.value_or(0));
+  return numbers;
+}
+
+int64_t Reader::axis_input(size_t position, int64_t rank) {
+  return resolve_axis(integers(position, 1)[0], rank);
+}
+
+int64_t Reader::integer_option(std::string_view name) const {
+  const auto found = record().options.find(name);
+  const auto* number = found == record().options.end() ? nullptr : get_if<int64_t>(&found->second);
+  return number != nullptr ? *number : 0;
+}
+
+float Reader::float_option(std::string_view name) const {
+  const auto found = record().options.find(name);
+  const auto* number = found == record().options.end() ? nullptr : get_if<double>(&found->second);
+  if (number == nullptr) return static_cast<float>(integer_option(name));
+  require(std::isfinite(*number), "option ", name, " is ", *number);
+  return static_cast<float>(*number);
+}
+
+Clamp Reader::activation() const {
+  return fused_activation(integer_option("fusedActivationFunction"), declared().quantization);
+}
+
+Value Reader::declared(size_t position) const {
+  require(position < output_count(), "output ", position, " is missing");
+  return describe(record().outputs[position]);
+}
+
+void Reader::bind(ValueId x, size_t position) {
+  Value output = declared(position);
+  const Value& computed = graph[x];
+  if (output.type != computed.type || output.shape != computed.shape) {
+    refuse(describe_value(output), ", but the operator gives ", computed.type, " ", computed.shape);
+  }
+  if (computed.constant) {
+    output.constant = true;
+    output.data = computed.data;
+    x = graph.add(std::move(output));
+  } else if (x >= first_unbound_) {
+    graph.values[x] = std::move(output);
+  } else {
+    x = append(op::Reshape{}, {x}, std::move(output));
+  }
+  first_unbound_ = x + 1;
+  define(record().outputs[position], x);
+}
+
+void Reader::compute(Attributes attributes, std::vector<ValueId> inputs, const Dims& shape) {
+  const Value output = declared();
+  require_int8(output);
+  bind(append(std::move(attributes), std::move(inputs), activation_like(output, shape),
+              activation()));
+}
+
+Graph Reader::read() && {
+  require(!model_.outputs.empty(), "the model has no outputs");
+  const std::vector<bool> live = find_live_operators(model_);
+  const auto this_operator = [&] { return describe_operator(model_, source); };
+  // An operator that cannot run says more about the kind of model than its tensors do.
+  for (source = 0; source < std::ssize(live); ++source) {
+    if (!live[source] || find_builtin(record().opcode) != nullptr) continue;
+    within(this_operator, [&] { refuse_opcode(record().opcode); });
+  }
+  for (const int64_t index : model_.inputs) {
+    graph.inputs.push_back(graph.add(describe(index)));
+    define(index, graph.inputs.back());
+  }
+  for (source = 0; source < std::ssize(live); ++source) {
+    if (!live[source]) continue;
+    first_unbound_ = static_cast<ValueId>(graph.values.size());
+    within(this_operator, [&] { find_builtin(record().opcode)->read(*this); });
+  }
+  for (const int64_t index : model_.outputs) graph.outputs.push_back(find(index));
+  return std::move(graph);
+}
+
+}  // namespace neutronkit

@@ -1,0 +1,53 @@
+// A TFLite subgraph as plain records, named as in the schema. Records from a file are untrusted.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "compiler/graph/value.h"
+
+namespace neutronkit {
+
+struct TensorRecord {
+  std::string name;
+  std::string type;
+  Dims shape;
+  std::vector<float> scales;
+  Dims zero_points;
+  int64_t quantized_dimension = 0;
+  int64_t buffer = 0;  // An empty buffer means that the tensor is no constant.
+  bool is_variable = false;
+  bool is_sparse = false;
+};
+
+using Option = std::variant<int64_t, double, Dims>;
+using Options = std::map<std::string, Option, std::less<>>;
+
+struct OperatorRecord {
+  std::string opcode;
+  Dims inputs;  // -1 stands for an optional input that is left out.
+  Dims outputs;
+  std::string options_type;
+  Options options;
+  std::vector<int32_t> sources;  // Not part of the file.
+};
+
+struct ModelRecord {
+  std::vector<TensorRecord> tensors;
+  std::vector<OperatorRecord> operators;
+  std::vector<std::shared_ptr<const Buffer>> buffers;
+  Dims inputs;
+  Dims outputs;
+};
+
+// The schema's names for ElementType, in its order.
+constexpr const char* kTensorTypes[] = {"INT8", "UINT8", "INT32", "INT64", "FLOAT32"};
+
+// The schema's Padding.
+constexpr int64_t kSamePadding = 0;
+constexpr int64_t kValidPadding = 1;
+
+}  // namespace neutronkit

@@ -1,0 +1,150 @@
+// Means, sums, extremes and their indices, along any set of axes.
+#include <algorithm>
+#include <bit>
+
+#include "compiler/ops/arithmetic.h"
+#include "compiler/ops/families.h"
+
+namespace neutronkit {
+namespace {
+
+using Kind = op::Reduce::Kind;
+
+// In the order of Kind.
+constexpr std::string_view kOpcodes[] = {"MEAN",       "SUM",     "REDUCE_MAX",
+                                         "REDUCE_MIN", "ARG_MAX", "ARG_MIN"};
+
+op::Reduce resolved(Kind kind, Dims axes, bool keep_dims, int64_t rank) {
+  for (int64_t& axis : axes) axis = resolve_axis(axis, rank);
+  std::ranges::sort(axes);
+  axes.erase(std::unique(axes.begin(), axes.end()), axes.end());
+  return {kind, std::move(axes), keep_dims};
+}
+
+Dims reduced_shape(const op::Reduce& reduce, const Dims& shape) {
+  Dims result;
+  for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
+    if (!std::ranges::binary_search(reduce.axes, axis)) {
+      result.push_back(shape[axis]);
+    } else if (reduce.keep_dims) {
+      result.push_back(1);
+    }
+  }
+  return result;
+}
+
+// A permutation that brings the reduced axes together, after the other axes below `position`.
+Dims gathering(const Dims& axes, int64_t rank, int64_t position) {
+  Dims order = identity_permutation(rank);
+  const auto group = [&](int64_t axis) {
+    return std::ranges::binary_search(axes, axis) ? 1 : (axis < position ? 0 : 2);
+  };
+  std::ranges::stable_sort(order, {}, group);
+  return order;
+}
+
+}  // namespace
+
+ValueId build::reduce(Composer& c, Kind kind, ValueId x, const Dims& axes, bool keep_dims,
+                      Quantization output) {
+  const Value& in = activation(c, x);
+  if (in.rank() == 0) return requantize(c, x, output);
+  const op::Reduce reduce =
+      resolved(kind, axes.empty() ? identity_permutation(in.rank()) : axes, keep_dims, in.rank());
+  const Dims shape = reduced_shape(reduce, in.shape);
+  const int64_t rows = element_count(shape);
+  const int64_t count = in.count() / rows;
+  if (count == 1) return requantize(c, c.reshape(x, shape), output);
+
+  const auto as_rows = [&] {
+    return c.reshape(c.transpose(x, gathering(reduce.axes, in.rank(), in.rank())), {rows, count});
+  };
+  // The target reduces only within one scale. A product with ones changes it, and rounds only once.
+  if ((kind == Kind::kMean || kind == Kind::kSum) && output != in.quantization) {
+    Value ones;
+    ones.shape = {1, count};
+    ones.quantization.scale = kind == Kind::kMean ? 1 / static_cast<float>(count) : 1;
+    const ValueId weights = c.constant(std::move(ones), std::vector<int8_t>(count, 1));
+    return c.reshape(linear(c, as_rows(), weights, {}, output), shape);
+  }
+  const ValueId y =
+      in.rank() <= kMicroRank
+          ? c.append(reduce, {x}, shape, in.quantization)
+          : c.reshape(c.append(op::Reduce{kind, {1}, false}, {as_rows()}, {rows}, in.quantization),
+                      shape);
+  return requantize(c, y, output);
+}
+
+template <>
+void write_operator(Writer& writer, const op::Reduce& reduce) {
+  writer.add(std::string(kOpcodes[reduce.kind]), {writer.input(0), writer.integers(reduce.axes)},
+             "ReducerOptions", {{"keepDims", int64_t{reduce.keep_dims}}});
+}
+
+namespace {
+
+void read_reduce(Reader& reader) {
+  const auto kind = static_cast<Kind>(std::ranges::find(kOpcodes, reader.opcode()) - kOpcodes);
+  const ValueId x = reader.int8_input(0);
+  const bool finds_index = kind == Kind::kArgMax || kind == Kind::kArgMin;
+  const op::Reduce reduce = resolved(kind, finds_index ? reader.integers(1, 1) : reader.integers(1),
+                                     reader.integer_option("keepDims") != 0, reader[x].rank());
+  const Dims shape = reduced_shape(reduce, reader[x].shape);
+  if (!finds_index) {
+    reader.compute(reduce, {x}, shape);
+    return;
+  }
+  Value indices;
+  indices.type =
+      reader.declared().type == ElementType::kInt64 ? ElementType::kInt64 : ElementType::kInt32;
+  indices.shape = shape;
+  reader.bind(reader.append(reduce, {x}, std::move(indices)));
+}
+
+// The division goes into the multiplier, which first takes on as many more bits as it will lose.
+Rescale divided(Rescale rescale, int64_t count) {
+  const int shift =
+      std::min<int>(std::bit_width(static_cast<uint64_t>(count)) - 1, 31 + rescale.shift);
+  return {static_cast<int32_t>((int64_t{rescale.multiplier} << shift) / count),
+          rescale.shift - shift};
+}
+
+}  // namespace
+
+template <>
+void emit_operator(Emitter& emitter, const op::Reduce& attributes) {
+  constexpr ReduceKind kKinds[] = {ReduceKind::kSum,     ReduceKind::kSum,    ReduceKind::kMaximum,
+                                   ReduceKind::kMinimum, ReduceKind::kArgMax, ReduceKind::kArgMin};
+  const Value& in = emitter.input(0);
+  const Value& out = emitter.output();
+  const int64_t last_axis = attributes.axes.empty() ? -1 : attributes.axes.back();
+  Reduce reduce{};
+  reduce.kind = kKinds[attributes.kind];
+  reduce.count = in.count() / out.count();
+  reduce.inner = element_count(std::span(in.shape).subspan(last_axis + 1));
+  reduce.outer = out.count() / reduce.inner;
+  reduce.output = emitter.output_range();
+  if (reduce.kind == ReduceKind::kSum) {
+    reduce.bias = static_cast<int32_t>(-int64_t{reduce.count} * in.quantization.zero_point);
+    reduce.rescale = to_rescale(double{in.quantization.scale} / out.quantization.scale);
+    if (attributes.kind == Kind::kMean) reduce.rescale = divided(reduce.rescale, reduce.count);
+  }
+  const Emitter::Id values = emitter.dense(0, gathering(attributes.axes, in.rank(), last_axis));
+  if (out.type != ElementType::kInt64) {
+    emitter.emit(Opcode::kReduce, {values}).reduce = reduce;
+    return;
+  }
+  const Emitter::Id indices = emitter.temporary(out.count() * sizeof(int32_t));
+  emitter.emit_to(indices, Opcode::kReduce, {values}).reduce = reduce;
+  emitter.fill_output(Buffer(sizeof(int64_t)));
+  emitter.copy({indices, Strided::dense({out.count()})},
+               {emitter.output_tensor(), {{out.count()}, {2}, 0}}, sizeof(int32_t));
+}
+
+Family reduce_family() {
+  Family family;
+  for (const std::string_view opcode : kOpcodes) family.builtins.push_back({opcode, read_reduce});
+  return family;
+}
+
+}  // namespace neutronkit

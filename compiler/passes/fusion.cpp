@@ -1,0 +1,134 @@
+#include "compiler/passes/fusion.h"
+
+#include <algorithm>
+
+namespace neutronkit {
+namespace {
+
+// The deepest tree of copies that a clamp is moved through.
+constexpr int kMaxClampDepth = 4;
+
+bool pads_only_height_and_width(const Graph& graph, const Operator& node) {
+  const auto* pad = node.as<op::Pad>();
+  if (pad == nullptr || pad->mode != op::Pad::kConstant) return false;
+  const Dims& in = graph[node.inputs[0]].shape;
+  const Dims& out = graph[node.output].shape;
+  return in[0] == out[0] && in[3] == out[3];
+}
+
+bool overhangs(const op::Window& window, const Dims& in, const Dims& out) {
+  const auto along = [&](int axis) {
+    return window.pad_before[axis] > 0 ||
+           (out[1 + axis] - 1) * window.stride[axis] + window.kernel[axis] > in[1 + axis];
+  };
+  return along(0) || along(1);
+}
+
+// The window of `node`, if padding with `value` can become a part of it.
+op::Window* absorbing_window(const Graph& graph, Operator& node, const Value& unpadded,
+                             int32_t value) {
+  const Value& padded = graph[node.inputs[0]];
+  if (auto* conv = std::get_if<op::Conv>(&node.attributes)) {
+    const bool same = unpadded.quantization == padded.quantization;
+    return same && value == padded.quantization.zero_point ? &conv->window : nullptr;
+  }
+  auto& pool = std::get<op::Pool>(node.attributes);
+  if (pool.kind == op::Pool::kMax && value == INT8_MIN) return &pool.window;
+  // A pool treats all taps outside the image alike.
+  if (overhangs(pool.window, padded.shape, graph[node.output].shape)) return nullptr;
+  pool.padding_counts = true;
+  pool.pad_value = value;
+  return &pool.window;
+}
+
+void fuse_padding(Graph& graph, Operator& node, const std::vector<int32_t>& producers) {
+  // A convolution's own padding may follow one that the model spells out.
+  for (int layer = 0; layer < 2; ++layer) {
+    const int32_t producer = producers[node.inputs[0]];
+    if (producer < 0 || !pads_only_height_and_width(graph, graph.operators[producer])) return;
+    const auto* pool = node.as<op::Pool>();
+    if (pool != nullptr && pool->padding_counts) return;
+    const Operator& padding = graph.operators[producer];
+    const auto& pad = *padding.as<op::Pad>();
+    op::Window* window = absorbing_window(graph, node, graph[padding.inputs[0]], pad.value);
+    if (window == nullptr) return;
+    for (const int axis : {0, 1}) window->pad_before[axis] += pad.before[1 + axis];
+    node.inputs[0] = padding.inputs[0];
+  }
+}
+
+void fuse_crop(Graph& graph, Operator& node, Operator& producer) {
+  auto* conv = std::get_if<op::TransposeConv>(&producer.attributes);
+  const auto& slice = *node.as<op::Slice>();
+  Value& whole = graph.values[producer.output];
+  const Value& part = graph[node.output];
+  if (conv == nullptr || slice.step != Dims{1, 1, 1, 1} || part.shape[0] != whole.shape[0] ||
+      part.shape[3] != whole.shape[3]) {
+    return;
+  }
+  for (const int axis : {0, 1}) conv->window.pad_before[axis] += slice.begin[1 + axis];
+  whole.shape = part.shape;
+  producer.sources.push_back(node.sources.front());
+  node.attributes = op::Reshape{};
+}
+
+void replace_pixel_pool(const Graph& graph, Operator& node) {
+  const op::Window window = node.as<op::Pool>()->window;
+  if (window.kernel == Pair{1, 1} && node.clamp == Clamp{} &&
+      !overhangs(window, graph[node.inputs[0]].shape, graph[node.output].shape)) {
+    node.attributes = op::Slice{{0, 0, 0, 0}, {1, window.stride[0], window.stride[1], 1}};
+  }
+}
+
+bool can_clamp(const Operator& node) {
+  if (const auto* reduce = node.as<op::Reduce>()) {
+    return reduce->kind == op::Reduce::kMean || reduce->kind == op::Reduce::kSum;
+  }
+  return node
+      .is<op::Conv, op::TransposeConv, op::FullyConnected, op::MatMul, op::Pool, op::Binary>();
+}
+
+bool find_clampers(Graph& graph, ValueId id, const std::vector<int32_t>& producers,
+                   const std::vector<int32_t>& uses, int depth, std::vector<Operator*>& found) {
+  if (producers[id] < 0 || uses[id] != 1) return false;
+  Operator& node = graph.operators[producers[id]];
+  if (can_clamp(node)) {
+    found.push_back(&node);
+    return true;
+  }
+  return depth < kMaxClampDepth && node.is<op::Concat, op::Slice, op::Transpose, op::Reshape>() &&
+         std::ranges::all_of(
+             node.inputs,
+             [&](ValueId input) {
+               return find_clampers(graph, input, producers, uses, depth + 1, found);
+             });
+}
+
+}  // namespace
+
+void fuse_windows(Graph& graph) {
+  const std::vector<int32_t> producers = find_producers(graph);
+  const std::vector<int32_t> uses = count_uses(graph);
+  for (Operator& node : graph.operators) {
+    const ValueId x = node.inputs[0];
+    if (node.is<op::Slice>() && producers[x] >= 0 && uses[x] == 1) {
+      fuse_crop(graph, node, graph.operators[producers[x]]);
+    }
+    if (node.is<op::Pool>()) replace_pixel_pool(graph, node);
+    if (node.is<op::Conv, op::Pool>()) fuse_padding(graph, node, producers);
+  }
+}
+
+bool fuse_clamp(Graph& graph, ValueId id, Clamp clamp, int32_t source,
+                const std::vector<int32_t>& producers, const std::vector<int32_t>& uses) {
+  std::vector<Operator*> clampers;
+  if (!find_clampers(graph, id, producers, uses, 0, clampers)) return false;
+  for (Operator* node : clampers) {
+    node->clamp = {std::clamp(node->clamp.min, clamp.min, clamp.max),
+                   std::clamp(node->clamp.max, clamp.min, clamp.max)};
+    node->sources.push_back(source);
+  }
+  return true;
+}
+
+}  // namespace neutronkit

@@ -1,0 +1,86 @@
+"""Models that others trained and converted, against TFLite Micro."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from support.tflm import TfliteMicro
+
+import neutronkit as nk
+from neutronkit import _core
+
+STATELESS_INT8 = [
+    "ambiq_arrhythmia_int8",
+    "arm_har_cnn_int8",
+    "arm_kws_micronet_m_int8",
+    "arm_rnnoise_int8",
+    "arm_ssd_mobilenet_v3_int8",
+    "arm_yolo_fastest_face_int8",
+    "mcunet_vww_int8",
+    "mlperf_ad01_int8",
+    "mlperf_ad01_int8_float_io",
+    "mlperf_ic_resnet8_int8",
+    "mlperf_kws_dscnn_int8",
+    "mlperf_vww_mobilenet_int8",
+    "nxp_cifarnet_int8",
+    "nxp_ds_cnn_s_int8",
+    "nxp_mobilenet_v1_025_128_int8",
+    "nxp_nanodet_m_320_int8",
+    "nxp_persondetect_160x128_int8",
+    "nxp_ultraface_128_int8",
+    "tflm_hello_world_int8",
+    "tflm_micro_speech_int8",
+    "tflm_mobilenet_v2_from_pytorch_int8",
+    "tflm_person_detect_int8",
+]
+
+REFUSED = {
+    "arm_ds_cnn_s_int16": r"tensor '.+': its type is INT16",
+    "coral_deeplabv3_mnv2_dm05_uint8": r"operator 0 \(CONV_2D\): tensor '.+' is uint8",
+    "coral_mobilenet_v1_025_128_uint8": r"operator 0 \(CONV_2D\): tensor '.+' is uint8",
+    "esphome_okay_nabu_v2_int8": r"one subgraph, found 2: operator 0 \(CALL_ONCE\)",
+    "mlperf_ic_resnet8_float": r"operator 0 \(CONV_2D\): tensor '.+' is float32",
+    "mlperf_kws_dscnn_hybrid": r"operator 0 \(CONV_2D\): tensor '.+' is float32",
+    "tflm_keyword_scrambled_8bit": r"operator 1 \(SVDF\): it keeps state",
+    "tflm_mnist_lstm_int8": r"operator 0 \(UNIDIRECTIONAL_SEQUENCE_LSTM\): it keeps state",
+}
+
+
+def noise(rng, shape):
+    return rng.uniform(-1, 1, shape)
+
+
+def smooth(rng, shape):
+    """A slow wave along each axis. Noise averages out in a deep network, and this does not."""
+    waves = [np.sin(rng.uniform(0, 6) + np.linspace(0, rng.uniform(2, 9), n)) for n in shape]
+    return np.clip(sum(np.meshgrid(*waves, indexing="ij", sparse=True)) / 2.5, -1, 1)
+
+
+def as_input(signal, info):
+    return (signal * (4 if info.dtype == np.float32 else 127)).astype(info.dtype)
+
+
+@pytest.mark.parametrize("name", STATELESS_INT8)
+def test_equals_tflite_micro_on_every_kernel_set(name, data, rng, monkeypatch):
+    contents = (data / "tflite" / f"{name}.tflite").read_bytes()
+    models = {}
+    for isa in _core.available_isas():
+        monkeypatch.setenv("NEUTRONKIT_ISA", isa)
+        models[isa] = nk.load(contents)
+    reference = TfliteMicro(contents)
+    for signal in (noise, smooth):
+        inputs = [as_input(signal(rng, info.shape), info) for info in models["scalar"].inputs]
+        expected = reference.run(*inputs)
+        for isa, model in models.items():
+            for ours, theirs in zip(model.run(*inputs), expected, strict=True):
+                assert_array_equal(ours, theirs, f"{isa}, {signal.__name__}", strict=True)
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_other_kinds_of_model_are_refused_by_name(name, data):
+    with pytest.raises(nk.Error, match=REFUSED[name]):
+        nk.load(data / "tflite" / f"{name}.tflite")
+
+
+def test_nxp_microcode_is_refused_with_the_reason(data):
+    with pytest.raises(nk.Error, match="runs only on the NPU"):
+        nk.load(data / "neutron" / "rt700_cifarnet.tflite")
