@@ -11,13 +11,13 @@ from unittest import mock
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
-from neutronkit._converter import convert_open
 from numpy.typing import NDArray
 from support.tflm import TfliteMicro
 
 import neutronkit as nk
 from benchmarks.timing import DATA, Call, best_seconds, peak_macs_per_second, print_table, verdict
 from neutronkit import _core
+from neutronkit._converter import convert_open
 
 INSTANCES = 3
 MIN_MACS = 200_000
@@ -100,7 +100,7 @@ def measure(path: Path, seconds: float) -> Row | None:
 
 
 def run(seconds: float, only: str = "") -> tuple[bool, list[Row]]:
-    paths = sorted((DATA / "tflite").glob(f"*{only}*.tflite"))
+    paths = sorted(path for path in DATA.glob("tflite/*.tflite") if only in path.stem)
     rows = [row for path in paths if (row := measure(path, seconds))]
     best, *others = isas = vector_isas()
     peak = peak_macs_per_second(best) if best != "scalar" else float("nan")
