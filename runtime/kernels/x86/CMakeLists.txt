@@ -10,7 +10,10 @@ neutronkit_room(x86 STANDARD 17 USES format kernels SOURCES
 
 # The tiles stay in registers only when optimised, whatever the build type. Sanitized builds check
 # addresses rather than speed, and would take minutes at -O3.
-set(level $<IF:$<BOOL:${NEUTRONKIT_SANITIZE}>,-O1,-O3>)
+set(level -O3)
+if(NEUTRONKIT_SANITIZE)
+  set(level -O1)
+endif()
 set_source_files_properties(vector/avx2.cpp vector/avx_vnni.cpp PROPERTIES
   COMPILE_OPTIONS "${level};-mavx2;-mfma")
 set_source_files_properties(vector/avx512.cpp PROPERTIES
