@@ -91,7 +91,7 @@ def export_model(
 
 def _example_of(given: object) -> Sample:
     items = given if isinstance(given, tuple | list) else [given]
-    tensors = [torch.tensor(item) if isinstance(item, np.ndarray) else item for item in items]
+    tensors: list[Any] = [torch.tensor(item) if isinstance(item, np.ndarray) else item for item in items]
     if not tensors or not all(isinstance(x, Tensor) and x.numel() for x in tensors):
         raise Error(
             "example_inputs must be a tuple of tensors, none of them empty, such as "

@@ -35,7 +35,7 @@ def unconverted_operators(given: bytes, answer: bytes) -> dict[int, str]:
     before, after = read_tflite(given), _read(answer)
     if not after["operators"]:  # All of it was optimized away.
         return dict(enumerate(operator["opcode"] for operator in before["operators"]))
-    left = {}
+    left: dict[int, str] = {}
     for operator in after["operators"]:
         if operator["opcode"] != NEUTRON_GRAPH:
             left |= dict.fromkeys(_origins(operator, after, before), operator["opcode"])
@@ -54,8 +54,7 @@ def read_neutron_graph(given: bytes, answer: bytes) -> NeutronGraph:
     inputs, outputs = after["operators"][0]["inputs"], after["operators"][0]["outputs"]
     count = len(after["outputs"])
     version = _VERSION_BY_EXTRA_OUTPUTS.get(len(outputs) - count)
-    indices = range(len(after["tensors"]))
-    if version is None or len(inputs) < 3 or not all(i in indices for i in (*inputs, *outputs)):
+    if version is None or len(inputs) < 3:
         raise SdkError(
             f"NXP's converter gave a NeutronGraph of unknown form: {len(inputs)} inputs and "
             f"{len(outputs)} outputs for a partition with {count} outputs"
@@ -124,9 +123,17 @@ def _raw(name: str, nbytes: int, buffer: int) -> "TensorRecord":
 
 def _read(answer: bytes) -> "ModelRecord":
     try:
-        return read_tflite(answer)
+        model = read_tflite(answer)
     except Error as error:
         raise SdkError(f"NXP's converter gave an unreadable file: {error}") from error
+    used = [index for op in model["operators"] for index in (*op["inputs"], *op["outputs"])]
+    if (
+        max(used, default=-1) >= len(model["tensors"])
+        or any(tensor["buffer"] >= len(model["buffers"]) for tensor in model["tensors"])
+        or not all(op["outputs"] for op in model["operators"])
+    ):
+        raise SdkError("NXP's converter gave a file that refers to tensors that it lacks")
+    return model
 
 
 def _tensors(model: "ModelRecord", indices: Sequence[int]) -> list["TensorRecord"]:

@@ -107,7 +107,7 @@ def unfold(module: GraphModule) -> None:
             bias = None
             if layer.bias is not None:
                 bias = graph.get_attr(graphs.place(module, layer.bias_path, layer.bias))
-        expressions = (
+        expressions: tuple[tuple[Any, Any], ...] = (
             (_folded_weight, (norm, weight, layer.transposed_groups)),
             (_folded_bias, (norm, bias)),
         )
@@ -146,7 +146,7 @@ def _folded_weight(norm: _BatchNorm, weight: Tensor, transposed_groups: int) -> 
     spatial = (1,) * (weight.ndim - 2)
     if not transposed_groups:
         return weight * _scale(norm).view(-1, 1, *spatial)
-    by_group = weight.unflatten(0, (transposed_groups, -1))
+    by_group = torch.unflatten(weight, 0, (transposed_groups, -1))
     return (by_group * _scale(norm).view(transposed_groups, 1, -1, *spatial)).flatten(0, 1)
 
 
@@ -196,9 +196,10 @@ def _hide_from_torchao(module: GraphModule, node: Node) -> None:
 
 def _as_module(module: GraphModule, node: Node, mutated: set[str]) -> tuple[str, _BatchNorm]:
     """A module that shares the node's tensors, and the path that it had in the model."""
-    x, *operands, _, momentum, eps, _ = node.args
+    args: tuple[Any, ...] = node.args
+    x, *operands, _, momentum, eps, _ = args
     path = graphs.module_path(node) or node.name
-    fake = x.meta["val"]  # type: ignore[union-attr]
+    fake = x.meta["val"]
     # Capture turns the cumulative average's momentum of None into 0.
     norm = _MODULE_BY_RANK[min(fake.ndim, 5)](fake.shape[1], eps, momentum or None).eval()
     names = ("weight", "bias", "running_mean", "running_var")

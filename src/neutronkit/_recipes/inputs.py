@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -39,7 +40,7 @@ class DeclaredInputs:
 
 def declared_inputs(input_spec: InputSpec) -> DeclaredInputs:
     # A config outlives the recipes made from it, so it cannot hold a generator.
-    items = list(input_spec) if isinstance(input_spec, Collection) else []
+    items: list[Any] = list(input_spec) if isinstance(input_spec, Collection) else []
     if items and isinstance(input_spec, tuple) and _is_shape(input_spec):
         items = [input_spec]
     specs = [item if isinstance(item, ModelInputSpec) else ModelInputSpec(item) for item in items]

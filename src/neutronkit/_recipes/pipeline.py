@@ -96,8 +96,8 @@ def quantize(
             except (RuntimeError, IndexError) as error:
                 cause = first_nan(module, sample) or error
                 raise Error(f"calibration failed on sample {number}: {cause}") from error
-    module = convert_pt2e(_applied(recipe.pre_convert_passes, module))
-    return _applied(recipe.post_convert_passes, module)
+    converted: GraphModule = convert_pt2e(_applied(recipe.pre_convert_passes, module))
+    return _applied(recipe.post_convert_passes, converted)
 
 
 def lower(quantized: GraphModule, example: Sample, recipe: ExportRecipe) -> EdgeProgramManager:

@@ -45,7 +45,7 @@ class NXPRecipeType(RecipeType):  # type: ignore[misc]
         return NXP_BACKEND
 
 
-_TYPES = {
+_TYPES: dict[tuple[bool, bool], RecipeType] = {
     # (quantization-aware training, delegation)
     (False, True): NXPRecipeType.INT8_PTQ_NEUTRON,
     (False, False): NXPRecipeType.INT8_PTQ_NO_DELEGATE,
