@@ -55,8 +55,8 @@ class Folded {
     return offsets;
   }
 
-  // The fewest steps that cover the taps of the channels from `first` to before `last`.
-  std::vector<int32_t> steps(int32_t first, int32_t last) const {
+  // The fewest steps of `width` bytes that cover the taps of the channels in [first, last).
+  std::vector<int32_t> steps(int32_t first, int32_t last, int width) const {
     std::vector<int32_t> offsets;
     for (int32_t channel = first; channel < last; channel = next_with_other_taps(channel)) {
       for_each_tap(channel, [&](int32_t offset) { offsets.push_back(offset); });
@@ -64,15 +64,15 @@ class Folded {
     std::sort(offsets.begin(), offsets.end());
     std::vector<int32_t> steps;
     for (const int32_t offset : offsets) {
-      if (steps.empty() || offset >= steps.back() + 4) steps.push_back(offset);
+      if (steps.empty() || offset >= steps.back() + width) steps.push_back(offset);
     }
     return steps;
   }
 
-  // [step][channel, padded to whole blocks][4]
-  std::vector<int8_t> weights(int32_t first, int32_t last,
-                              const std::vector<int32_t>& steps) const {
-    const size_t step_bytes = static_cast<size_t>(divide_up(last - first, lanes_)) * lanes_ * 4;
+  // [step][channel, padded to `room`][width]
+  std::vector<int8_t> weights(int32_t first, int32_t last, int room,
+                              const std::vector<int32_t>& steps, int width) const {
+    const size_t step_bytes = static_cast<size_t>(room) * width;
     std::vector<int8_t> weights(steps.size() * step_bytes);
     std::vector<size_t> places;
     for (int32_t channel = first; channel < last;) {
@@ -83,7 +83,7 @@ class Folded {
       });
       for (const int32_t end = std::min(next_with_other_taps(channel), last); channel < end;
            ++channel) {
-        int8_t* lane = weights.data() + (channel - first) * 4;
+        int8_t* lane = weights.data() + (channel - first) * width;
         const int32_t source = channel % w_.out_channels;
         for (int32_t tap = 0; tap < conv_.taps; ++tap)
           lane[places[tap]] = conv_.weight(source, tap);
@@ -140,11 +140,13 @@ struct Tiling {
   int rows = 1;
   int groups = 1;  // The blocks are shared out evenly; the first groups take any that remain.
   double cycles = std::numeric_limits<double>::infinity();
+  int lengthwise = -1;  // Which of those kernels, if any.
 };
+
+constexpr double kDotLatency = 5;
 
 // A model of a core that starts two vector operations and two loads a cycle.
 double tile_cycles(const Target& target, int rows, int blocks, double steps) {
-  constexpr double kDotLatency = 5;
   constexpr double kCachedWeightBytes = 32 * 1024;
   constexpr double kUncachedBytesPerCycle = 20;
   const double sums = rows * blocks;
@@ -159,7 +161,7 @@ double tile_cycles(const Target& target, int rows, int blocks, double steps) {
 
 Tiling best_tiling(const Target& target, const Folded& folded) {
   const int32_t widest = std::min(folded.channels(), kMaxDenseBlocks * target.lanes);
-  const auto steps = static_cast<double>(folded.steps(0, widest).size());
+  const auto steps = static_cast<double>(folded.steps(0, widest, 4).size());
   Tiling best;
   for (int blocks = std::min(kMaxDenseBlocks, folded.blocks()); blocks > 0; --blocks) {
     const int groups = divide_up(folded.blocks(), blocks);
@@ -172,6 +174,31 @@ Tiling best_tiling(const Target& target, const Folded& folded) {
                              (groups - wider_groups) * tile_cycles(target, rows, narrow, steps));
       if (cycles < best.cycles) best = {folded.fold(), rows, groups, cycles};
     }
+  }
+  return best;
+}
+
+Tiling lengthwise_tiling(const Target& target, const Folded& folded) {
+  for (int index = 0; index < kLengthwiseKernels; ++index) {
+    const int channels = kLengthwiseChannels[index];
+    if (target.lengthwise[index] == nullptr || channels < folded.channels()) continue;
+    const auto steps =
+        static_cast<double>(folded.steps(0, folded.channels(), target.lanes * 4).size());
+    const double step =
+        target.wide_weights ? channels * 1.5 + 1 : std::max(channels * 0.6, kDotLatency);
+    return {1, 1, 1, folded.pixels() * (steps * step + channels * 2 + 16), index};
+  }
+  return {};
+}
+
+Tiling choose_tiling(const Target& target, const Convolution& conv, Strides input, Format output) {
+  Tiling best = lengthwise_tiling(target, Folded(conv, input, target.lanes, 1));
+  const int32_t most =
+      output.planar ? 1 : kMaxDenseBlocks * target.lanes / conv.op.window.out_channels;
+  for (int fold = 1; fold <= std::max(most, 1); ++fold) {
+    const Folded folded(conv, input, target.lanes, fold);
+    const Tiling tiling = folded.possible() ? best_tiling(target, folded) : Tiling{};
+    if (tiling.cycles < best.cycles) best = tiling;
   }
   return best;
 }
@@ -216,12 +243,7 @@ DenseLayer::DenseLayer(const Target& target, const Convolution& conv, Format inp
   const Window& w = conv.op.window;
   const int lanes = target.lanes;
   const Strides input_strides = strides_of(input_of(w), input, lanes);
-  Tiling tiling = best_tiling(target, Folded(conv, input_strides, lanes, 1));
-  for (int fold = 2; !output.planar && fold * w.out_channels <= kMaxDenseBlocks * lanes; ++fold) {
-    const Folded folded(conv, input_strides, lanes, fold);
-    const Tiling other = folded.possible() ? best_tiling(target, folded) : Tiling{};
-    if (other.cycles < tiling.cycles) tiling = other;
-  }
+  const Tiling tiling = choose_tiling(target, conv, input_strides, output);
   const Folded folded(conv, input_strides, lanes, tiling.fold);
   const Strides output_strides = strides_of({folded.pixels(), folded.channels()}, output, lanes);
 
@@ -252,12 +274,16 @@ DenseLayer::DenseLayer(const Target& target, const Convolution& conv, Format inp
     const int32_t first = block * lanes;
     const int32_t last = std::min(first + blocks * lanes, folded.channels());
     Group& group = groups_[(index + 1) % tiling.groups];
-    group.kernel = target.dense[blocks - 1][tiling.rows - 1];
+    const bool lengthwise = tiling.lengthwise >= 0;
+    const int width = lengthwise ? lanes * 4 : 4;
+    const int room = lengthwise ? kLengthwiseChannels[tiling.lengthwise] : blocks * lanes;
+    group.kernel = lengthwise ? target.lengthwise[tiling.lengthwise]
+                              : target.dense[blocks - 1][tiling.rows - 1];
     group.output_offset = block * output_strides.block_stride;
-    group.steps = folded.steps(first, last);
-    std::vector<int8_t> weights = folded.weights(first, last, group.steps);
+    group.steps = folded.steps(first, last, width);
+    std::vector<int8_t> weights = folded.weights(first, last, room, group.steps, width);
     drop_empty_steps(group.steps, weights);
-    const size_t vectors = group.steps.size() * blocks;
+    const size_t vectors = weights.size() / lanes / 4;
     group.steps.push_back(-1);
 
     const size_t constant_bytes = static_cast<size_t>(blocks) * kConstantVectors * lanes * 4;

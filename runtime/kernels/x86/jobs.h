@@ -21,7 +21,7 @@ constexpr int kConstantVectors = 5;
 
 // What may follow saturation to unsigned bytes: a narrower clamp, then an exclusive or.
 struct Finish {
-  bool needed;
+  bool needed, clamps;
   uint32_t low, high, flip;  // Each is one byte, four times.
 };
 
@@ -57,6 +57,11 @@ struct DenseJob {
   Finish finish;
 };
 using DenseKernel = void (*)(const DenseJob&, Tiles, const uint8_t* input, uint8_t* output);
+
+// For few output channels, a step can be a whole vector of the input instead, and a tile one pixel.
+// The weights are then [step][channel][byte]. These are the channel counts that have a kernel.
+constexpr int kLengthwiseChannels[] = {2, 4, 8, 12};
+constexpr int kLengthwiseKernels = sizeof(kLengthwiseChannels) / sizeof(int);
 
 constexpr int kMaxDepthwiseRows = 8;
 
@@ -126,6 +131,7 @@ struct Target {
   bool permutes_bytes;
   // Null where the tile does not fit in registers.
   DenseKernel dense[kMaxDenseBlocks][kMaxDenseRows];
+  DenseKernel lengthwise[kLengthwiseKernels];
   DepthwiseKernel depthwise[kDepthwiseFormCount][kMaxDepthwiseRows];
   void (*add)(const AddJob&, const uint8_t* a, const uint8_t* b, uint8_t* output);
   void (*pad)(const PadJob&, const uint8_t* source, uint8_t* target);

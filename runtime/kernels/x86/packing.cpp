@@ -17,8 +17,9 @@ size_t bytes_of(Image image, Format format, int lanes) {
 }
 
 Finish finish_of(const OutputRange& range, Format format) {
-  return {!format.flipped || range.min > INT8_MIN || range.max < INT8_MAX,
-          four_times(range.min + 128), four_times(range.max + 128), flip_of(format)};
+  const bool clamps = range.min > INT8_MIN || range.max < INT8_MAX;
+  return {clamps || !format.flipped, clamps, four_times(range.min + 128),
+          four_times(range.max + 128), flip_of(format)};
 }
 
 Convolution::Convolution(const Instruction& instruction, const void* weight_bytes,

@@ -68,6 +68,13 @@ struct Avx512 {
   }
 
   NK_INLINE static Vector add(Vector a, Vector b) { return _mm512_add_epi32(a, b); }
+  // The sums of neighbouring lanes: a's, then b's.
+  NK_INLINE static Vector add_pairs(Vector a, Vector b) {
+    const Vector even =
+        _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
+    return add(_mm512_permutex2var_epi32(a, even, b),
+               _mm512_permutex2var_epi32(a, add(even, splat(1)), b));
+  }
   NK_INLINE static Vector flip(Vector v, Vector bits) { return _mm512_xor_si512(v, bits); }
   NK_INLINE static Vector shift_left(Vector v, Vector by) { return _mm512_sllv_epi32(v, by); }
   NK_INLINE static Vector clamp_bytes(Vector v, Vector low, Vector high) {

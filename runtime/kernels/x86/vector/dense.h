@@ -45,7 +45,7 @@ void dense(const DenseJob& job, Tiles tiles, const uint8_t* input, uint8_t* outp
     uint8_t* out = output + tile->output;
     const ptrdiff_t pixel_stride = job.output.pixel_stride;
     const ptrdiff_t block_stride = job.output.block_stride;
-    const Finish finish = job.finish;
+    const Finish& finish = job.finish;
     if (pixel_stride == Isa::kLanes) {
       store_blocks<Isa, kCount, Rows>(
           packer, finish,
@@ -56,6 +56,33 @@ void dense(const DenseJob& job, Tiles tiles, const uint8_t* input, uint8_t* outp
           packer, finish, [&](int i) NK_INLINE_LAMBDA { return sums[i]; },
           [&](int i) { return out + i / Blocks * pixel_stride + i % Blocks * Isa::kLanes; });
     }
+  }
+}
+
+// Channel c sums its own vector along the input, and a tree of additions brings that to lane c.
+template <class Isa, int Channels>
+void lengthwise(const DenseJob& job, Tiles tiles, const uint8_t* input, uint8_t* output) {
+  const typename Isa::Packer packer;
+  for (const Tile* tile = tiles.begin; tile != tiles.end; ++tile) {
+    typename Isa::Vector sums[Channels];
+    NK_UNROLL for (int c = 0; c < Channels; ++c) sums[c] = Isa::splat(0);
+    const uint8_t* packed = job.weights;
+    for (const int32_t* step = job.steps; *step >= 0; ++step) {
+      const auto operand = Isa::operand(Isa::load(input + tile->input + *step));
+      NK_UNROLL for (int c = 0; c < Channels; ++c, packed += Isa::kWeightBytes) {
+        Isa::dot(sums[c], operand, Isa::weights(packed));
+      }
+    }
+    NK_UNROLL for (int merged = 1; merged < Isa::kLanes; merged *= 2) {
+      NK_UNROLL for (int c = 0; c < Channels; c += 2 * merged) {
+        sums[c] = Isa::add_pairs(sums[c], c + merged < Channels ? sums[c + merged] : Isa::splat(0));
+      }
+    }
+    typename Isa::Vector total[] = {Isa::add(sums[0], constant<Isa>(job.constants, 0, 0))};
+    requantize<Isa, 1>(total, job.constants, job.rounding);
+    store_blocks<Isa, 1, 1>(
+        packer, job.finish, [&](int) NK_INLINE_LAMBDA { return total[0]; },
+        [&](int) { return output + tile->output; });
   }
 }
 

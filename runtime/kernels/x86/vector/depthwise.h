@@ -17,9 +17,6 @@ void depthwise(const DepthwiseJob& job, Tiles tiles, const uint8_t* input, uint8
   const typename Isa::Packer packer(job.order);
   const typename Isa::Gatherer gatherer(job.gather, job.padding);
   const ptrdiff_t input_row_stride = job.input_row_stride;
-  const ptrdiff_t row_stride = job.output_row_stride;
-  const ptrdiff_t column_stride = job.output_column_stride;
-  const Finish finish = job.finish;
 
   for (const DepthwiseBlock* block = job.blocks; block != job.blocks_end; ++block) {
     for (const Tile* tile = tiles.begin; tile != tiles.end; ++tile) {
@@ -52,14 +49,16 @@ void depthwise(const DepthwiseJob& job, Tiles tiles, const uint8_t* input, uint8
 
       requantize<Isa, 1>(sums, block->constants, block->rounding);
       uint8_t* out = output + block->output + tile->output;
+      const ptrdiff_t row_stride = job.output_row_stride;
+      const ptrdiff_t column_stride = job.output_column_stride;
       const auto value = [&](int i) NK_INLINE_LAMBDA { return sums[i]; };
       const auto address = [&](int i) {
         return out + i / kColumns * row_stride + i % kColumns * column_stride;
       };
       if (kColumns > 1 && column_stride == Isa::kLanes) {
-        store_blocks<Isa, kCount, kColumns>(packer, finish, value, address);
+        store_blocks<Isa, kCount, kColumns>(packer, job.finish, value, address);
       } else {
-        store_blocks<Isa, kCount, 1>(packer, finish, value, address);
+        store_blocks<Isa, kCount, 1>(packer, job.finish, value, address);
       }
     }
   }

@@ -48,9 +48,10 @@ NK_INLINE void requantize(typename Isa::Vector (&sums)[Count], const uint8_t* co
 
 template <class Isa>
 NK_INLINE auto finish_bytes(typename Isa::Vector bytes, const Finish& finish) {
-  if (!finish.needed) return bytes;
-  return Isa::flip(Isa::clamp_bytes(bytes, Isa::splat(finish.low), Isa::splat(finish.high)),
-                   Isa::splat(finish.flip));
+  if (NK_LIKELY(!finish.needed)) return bytes;
+  if (NK_UNLIKELY(finish.clamps))
+    bytes = Isa::clamp_bytes(bytes, Isa::splat(finish.low), Isa::splat(finish.high));
+  return Isa::flip(bytes, Isa::splat(finish.flip));
 }
 
 // Stores the block `value(i)` at `address(i)`, in rising order of i. Each `Run` blocks lie end to

@@ -15,6 +15,12 @@ constexpr DenseKernel dense_kernel() {
   return nullptr;
 }
 
+template <class Isa, int Channels>
+constexpr DenseKernel lengthwise_kernel() {
+  if constexpr (Channels <= Isa::kLanes) return lengthwise<Isa, Channels>;
+  return nullptr;
+}
+
 template <class Isa, int Form, int Rows>
 constexpr DepthwiseKernel depthwise_kernel() {
   if constexpr (Rows * kDepthwiseForms[Form].columns <= Isa::kDepthwiseSums) {
@@ -23,8 +29,9 @@ constexpr DepthwiseKernel depthwise_kernel() {
   return nullptr;
 }
 
-template <class Isa, int... I, int... J>
-constexpr Target make_target(std::integer_sequence<int, I...>, std::integer_sequence<int, J...>) {
+template <class Isa, int... I, int... J, int... K>
+constexpr Target make_target(std::integer_sequence<int, I...>, std::integer_sequence<int, J...>,
+                             std::integer_sequence<int, K...>) {
   Target target{};
   target.lanes = Isa::kLanes;
   target.wide_weights = Isa::kWeightBytes > Isa::kBytes;
@@ -35,6 +42,7 @@ constexpr Target make_target(std::integer_sequence<int, I...>, std::integer_sequ
   ((target.depthwise[J / kMaxDepthwiseRows][J % kMaxDepthwiseRows] =
         depthwise_kernel<Isa, J / kMaxDepthwiseRows, J % kMaxDepthwiseRows + 1>()),
    ...);
+  ((target.lengthwise[K] = lengthwise_kernel<Isa, kLengthwiseChannels[K]>()), ...);
   target.add = add<Isa>;
   target.pad = pad<Isa>;
   target.split = split<Isa>;
@@ -45,7 +53,8 @@ template <class Isa>
 constexpr Target make_target() {
   return make_target<Isa>(
       std::make_integer_sequence<int, kMaxDenseBlocks * kMaxDenseRows>(),
-      std::make_integer_sequence<int, kDepthwiseFormCount * kMaxDepthwiseRows>());
+      std::make_integer_sequence<int, kDepthwiseFormCount * kMaxDepthwiseRows>(),
+      std::make_integer_sequence<int, kLengthwiseKernels>());
 }
 
 }  // namespace neutronkit::x86

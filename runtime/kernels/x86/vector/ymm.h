@@ -62,6 +62,10 @@ struct Ymm {
         _mm256_castsi256_ps(value), _mm256_castsi256_ps(scale), _mm256_castsi256_ps(offset)));
   }
   NK_INLINE static Vector add(Vector a, Vector b) { return _mm256_add_epi32(a, b); }
+  // The sums of neighbouring lanes: a's, then b's.
+  NK_INLINE static Vector add_pairs(Vector a, Vector b) {
+    return _mm256_permute4x64_epi64(_mm256_hadd_epi32(a, b), 0xD8);
+  }
   NK_INLINE static Vector flip(Vector v, Vector bits) { return _mm256_xor_si256(v, bits); }
   NK_INLINE static Vector shift_left(Vector v, Vector by) { return _mm256_sllv_epi32(v, by); }
   NK_INLINE static Vector clamp_bytes(Vector v, Vector low, Vector high) {
