@@ -7,6 +7,7 @@ nanobind_add_module(_core NB_SUPPRESS_WARNINGS
   caller.cpp
   convert.cpp
   delegate.cpp
+  firmware.cpp
   graph.cpp
   module.cpp
   outline.cpp

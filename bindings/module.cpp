@@ -16,6 +16,7 @@ void bind_convert(nb::module_& module);
 void bind_pte(nb::module_& module);
 void bind_delegate(nb::module_& module);
 void bind_outline(nb::module_& module);
+void bind_firmware(nb::module_& module);
 
 namespace {
 
@@ -50,4 +51,5 @@ NB_MODULE(_core, module) {
   neutronkit::bind_pte(module);
   neutronkit::bind_delegate(module);
   neutronkit::bind_outline(module);
+  neutronkit::bind_firmware(module);
 }

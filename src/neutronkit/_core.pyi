@@ -309,5 +309,12 @@ def write_payload(
 
 _Activation: TypeAlias = tuple[int, int, int]  # The tensor's index, scratch offset and bytes.
 
-def outline_program(microcode: bytes, weights: bytes) -> list[tuple[list[_Activation], _Activation]]:
+def outline_program(
+    microcode: bytes, weights: bytes
+) -> list[tuple[list[_Activation], _Activation]]:
     """What each instruction reads, constants aside, and what it writes."""
+
+# bindings/firmware.cpp
+
+def kernels_used(microcode: bytes) -> list[str]:
+    """The names of the kernels that an open Program calls on a board, in the order of opcodes."""

@@ -41,10 +41,14 @@ def _load_contents(contents: bytes, method: str | None) -> Model:
     if _pte.is_pte(contents):
         return _load_pte(contents, method)
     if not is_tflite(contents):
-        raise Error(f"expected a .pte or TFLite model, found {_describe_foreign(contents)}")
+        raise foreign_file_error(contents)
     if method is not None:
         raise Error(f"expected a .pte file, which has methods such as {method!r}, found TFLite")
     return _load_tflite(contents)
+
+
+def foreign_file_error(contents: bytes) -> Error:
+    return Error(f"expected a .pte or TFLite model, found {_describe_foreign(contents)}")
 
 
 def _describe_foreign(contents: bytes) -> str:
@@ -57,10 +61,7 @@ def _describe_foreign(contents: bytes) -> str:
     return f"{len(contents):,} bytes that start with {contents[:12]!r}"
 
 
-def _load_tflite(contents: bytes) -> Model:
-    from neutronkit._converter import convert_open
-
-    converted = convert_open(contents)
+def tflite_infos(converted: _core.Converted) -> tuple[list[TensorInfo], list[TensorInfo]]:
     inputs, outputs = (
         [
             TensorInfo(
@@ -75,6 +76,14 @@ def _load_tflite(contents: bytes) -> Model:
         ]
         for ports in (converted.inputs, converted.outputs)
     )
+    return inputs, outputs
+
+
+def _load_tflite(contents: bytes) -> Model:
+    from neutronkit._converter import convert_open
+
+    converted = convert_open(contents)
+    inputs, outputs = tflite_infos(converted)
     engine = _core.Simulator(converted.microcode, converted.weights)
     return Model(engine, inputs, outputs, stateful=False, reload=functools.partial(load, contents))
 
@@ -85,8 +94,8 @@ def _load_pte(contents: bytes, name: str | None) -> Model:
         known = ", ".join(m.name for m in pte.methods.values() if m.inputs or m.calls)
         raise Error(f"expected the name of one of the file's methods ({known}), found {name!r}")
     method = pte.main if name is None else pte.methods[name]
-    inputs = _tensor_infos(pte, method, "input", method.inputs)
-    outputs = _tensor_infos(pte, method, "output", method.outputs)
+    inputs = tensor_infos(pte, method, "input", method.inputs)
+    outputs = tensor_infos(pte, method, "output", method.outputs)
     _prepare_runtime(method)
     fixed = {
         position: value
@@ -102,7 +111,7 @@ def _load_pte(contents: bytes, name: str | None) -> Model:
     return Model(engine, inputs, outputs, stateful=_has_state(method), reload=reload)
 
 
-def _tensor_infos(
+def tensor_infos(
     pte: _pte.Pte, method: _pte.Method, side: str, indices: tuple[int, ...]
 ) -> list[TensorInfo]:
     infos = []

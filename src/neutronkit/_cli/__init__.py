@@ -22,7 +22,7 @@ from neutronkit._cli.outcome import Outcome, refuse, show, stdout_reserved
 from neutronkit._errors import Error
 from neutronkit._report.text import printable
 
-_COMMANDS: tuple[str, ...] = ()
+_COMMANDS: tuple[str, ...] = ("firmware",)
 
 _HELP = """Export, check and run int8 models for NXP's eIQ Neutron NPU, with no SDK and no board.
 

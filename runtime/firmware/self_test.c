@@ -1,0 +1,70 @@
+// Compares what a board computes with what the simulator computed.
+#include <string.h>
+
+#include "NeutronFirmware.h"
+
+// What a wrong NaN or a wrong value of an exact type counts as: more than any two int8 differ.
+enum { kFarApart = 256 };
+
+NeutronkitStatus neutronkitCheckModel(const uint8_t* data, size_t bytes, uint32_t crc) {
+  uint32_t nibble_crcs[16];
+  for (uint32_t nibble = 0; nibble < 16; ++nibble) {
+    uint32_t value = nibble;
+    for (int bit = 0; bit < 4; ++bit) value = (value >> 1) ^ (value & 1 ? 0xEDB88320 : 0);
+    nibble_crcs[nibble] = value;
+  }
+  uint32_t state = UINT32_MAX;
+  for (size_t i = 0; i < 2 * bytes; ++i) {
+    state = (state >> 4) ^ nibble_crcs[(state ^ (data[i / 2] >> (i % 2 * 4))) & 15];
+  }
+  if (~state == crc) return (NeutronkitStatus){0, ""};
+  return (NeutronkitStatus){NEUTRONKIT_REFUSED, "the model's bytes are not those exported"};
+}
+
+void neutronkitBeginTest(const NeutronkitTestCase* test, void* const* buffers) {
+  for (uint32_t index = 0; index < test->input_count + test->output_count; ++index) {
+    const NeutronkitStored* stored = &test->tensors[index];
+    uint8_t* buffer = buffers[index];
+    // Flipping every top bit moves an 8-bit value by 128, and changes a float's sign.
+    const uint8_t flip = index < test->input_count ? 0 : 0x80;
+    for (uint32_t i = 0; i < stored->bytes; ++i) buffer[i] = stored->data[i] ^ flip;
+  }
+}
+
+static uint32_t float_difference(const uint8_t* a, const uint8_t* b, float step) {
+  float x = 0;
+  float y = 0;
+  memcpy(&x, a, sizeof x);
+  memcpy(&y, b, sizeof y);
+  if (x == y || (x != x && y != y)) return 0;
+  const float steps = (x > y ? x - y : y - x) / step;
+  if (!(steps < kFarApart)) return kFarApart;
+  const uint32_t whole = (uint32_t)steps;
+  return whole != 0 && (float)whole == steps ? whole : whole + 1;
+}
+
+static uint32_t difference(const NeutronkitStored* stored, const uint8_t* buffer, uint32_t at) {
+  if (stored->type == NEUTRONKIT_FLOAT32) {
+    return float_difference(stored->data + at, buffer + at, stored->step);
+  }
+  if (stored->type == NEUTRONKIT_EXACT) return stored->data[at] == buffer[at] ? 0 : kFarApart;
+  const int to_unsigned = stored->type == NEUTRONKIT_INT8 ? 0x80 : 0;
+  const int gap = (stored->data[at] ^ to_unsigned) - (buffer[at] ^ to_unsigned);
+  return (uint32_t)(gap < 0 ? -gap : gap);
+}
+
+void neutronkitJudgeTest(const NeutronkitTestCase* test, void* const* buffers,
+                         NeutronkitSelfTest* result) {
+  if (result->status.code != 0) return;
+  for (uint32_t output = 0; output < test->output_count; ++output) {
+    const NeutronkitStored* stored = &test->tensors[test->input_count + output];
+    const uint32_t value_bytes = stored->type == NEUTRONKIT_FLOAT32 ? sizeof(float) : 1;
+    for (uint32_t at = 0; at < stored->bytes; at += value_bytes, ++result->compared) {
+      const uint32_t found = difference(stored, buffers[test->input_count + output], at);
+      if (found > result->largest_difference) result->largest_difference = found;
+    }
+  }
+  if (result->largest_difference > test->tolerance) {
+    result->status = (NeutronkitStatus){NEUTRONKIT_REFUSED, "the outputs are not those expected"};
+  }
+}

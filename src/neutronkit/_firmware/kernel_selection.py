@@ -1,0 +1,27 @@
+"""The C file that links only the kernels in use. runtime/kernels/linked/linked.h is its other half."""
+
+from collections.abc import Iterable
+
+from neutronkit import _core
+
+_HEAD = """\
+// Selects the kernels of neutronkit's software driver that this model uses. Link with
+// --gc-sections to drop the others. The selections of several models add up when linked together.
+
+__attribute__((weak)) const char neutronkit_kernel_selection = 0;
+"""
+
+_KERNEL = """
+void neutronkit_kernel_{name}(const void* instruction, const void* buffers);
+__attribute__((weak)) void neutronkit_selected_{name}(const void* instruction, const void* buffers) {{
+  neutronkit_kernel_{name}(instruction, buffers);
+}}
+"""
+
+
+def kernels_used(microcodes: Iterable[bytes]) -> list[str]:
+    return sorted({name for microcode in microcodes for name in _core.kernels_used(microcode)})
+
+
+def kernel_selection_source(microcodes: Iterable[bytes]) -> str:
+    return _HEAD + "".join(_KERNEL.format(name=name) for name in kernels_used(microcodes))
