@@ -84,7 +84,7 @@ TEST_P(Simd, Pools) {
   for (int trial = 0; trial < kTrials; ++trial) {
     Instruction op = make(trial % 2 == 0 ? Opcode::kMaxPool : Opcode::kAveragePool);
     const int32_t largest = trial % 20 < 2 ? 100 : 6;
-    const int32_t channels = largest > 6 ? between(1, 33) : edgy();
+    const int32_t channels = largest > 6 ? between(1, 33) : edgy() * (trial % 20 < 6 ? 30 : 1);
     const OutputRange bounds = range();
     op.pool = {{between(1, 2), between(1, largest), between(1, largest), channels, between(1, 3),
                 between(1, 3), channels, between(1, largest), between(1, largest), between(1, 3),
@@ -126,7 +126,7 @@ TEST_P(Simd, BroadcastingBinaries) {
     b.kind = static_cast<BinaryKind>(kind);
     for (int32_t& size : b.shape) size = between(1, 2);
     b.shape[kMaxRank - 2] = between(1, 9);
-    b.shape[kMaxRank - 1] = edgy();
+    b.shape[kMaxRank - 1] = trial % 10 == 0 ? between(250, 1100) : edgy();
     for (Operand* operand : {&b.a, &b.b}) {
       *operand = {static_cast<uint32_t>(between(0, 1) * between(0, 63)), any_int8(), rescale(-1)};
     }

@@ -7,6 +7,6 @@ foreach(isa avx2 avx512)
     binary.cpp convert.cpp copy.cpp kernel_set.cpp matmul.cpp pool.cpp resize.cpp softmax.cpp)
   target_link_libraries(neutronkit_simd_${isa} PRIVATE neutronkit_kernels)
   target_compile_options(neutronkit_simd_${isa} PRIVATE
-    -O2 -Wall -Wextra -ffp-contract=off ${${isa}_flags})
+    -Wall -Wextra -ffp-contract=off ${${isa}_flags})
   target_sources(neutronkit_simd PRIVATE $<TARGET_OBJECTS:neutronkit_simd_${isa}>)
 endforeach()

@@ -5,27 +5,97 @@
 namespace NK_SIMD_NAMESPACE {
 namespace {
 
-// Stores combine(a, b) on values less their zero points, along the last axis.
+constexpr int kRow = kMaxRank - 2;
+constexpr int kColumn = kMaxRank - 1;
+
+// Short rows are joined into runs of up to this many elements.
+constexpr int32_t kRunBytes = 512;
+
+// One operand's part of a sheet of rows, read as runs of `joined` rows. Where those do not lie end
+// to end, they are laid out so in a buffer: once, if every row is the same.
+class Runs {
+ public:
+  Runs(const View& view, int32_t columns, int32_t joined)
+      : row_stride_(view.strides[kRow]),
+        column_stride_(view.strides[kColumn]),
+        dense_(column_stride_ == 1 && (joined == 1 || row_stride_ == columns)) {}
+
+  // Rows from `row` on, or the part of one that starts at `column`.
+  const int8_t* at(const int8_t* sheet, int32_t row, int32_t column, int32_t rows, int32_t count) {
+    const int8_t* first = sheet + row * row_stride_ + column * column_stride_;
+    if (dense_) return first;
+    if (first == buffered_) return buffer_;
+    for (int32_t i = 0; i < rows; ++i) {
+      const int8_t* source = first + i * row_stride_;
+      for (int32_t k = 0; k < count; k += kBytes) {
+        const I8 bytes =
+            column_stride_ == 0 ? splat_bytes(*source) : load_bytes(source + k, count - k);
+        store_bytes(buffer_ + i * count + k, bytes, kBytes);
+      }
+    }
+    buffered_ = first;  // A later run from the same place is no longer than this one.
+    return buffer_;
+  }
+
+ private:
+  int32_t row_stride_, column_stride_;
+  bool dense_;
+  const int8_t* buffered_ = nullptr;
+  int8_t buffer_[kRunBytes + kBytes];
+};
+
+// Stores combine(a, b) on values less their zero points.
 template <class Combine>
 void broadcast(const Binary& op, const Buffers& buffers, Combine combine) {
-  constexpr int kLast = kMaxRank - 1;
+  const int32_t rows = op.shape[kRow];
+  const int32_t columns = op.shape[kColumn];
+  const int32_t joined = max(kRunBytes / columns, 1);
   const View a_view = broadcast_view(op, op.a);
   const View b_view = broadcast_view(op, op.b);
-  const bool a_moves = a_view.strides[kLast] != 0;
-  const bool b_moves = b_view.strides[kLast] != 0;
+  Runs a_runs(a_view, columns, joined);
+  Runs b_runs(b_view, columns, joined);
   const VectorRange range(op.output);
+  const I32 a_zero = splat(op.a.zero_point);
+  const I32 b_zero = splat(op.b.zero_point);
   int8_t* out = buffers.out();
-  for_each_index(op.shape, kLast, a_view, b_view, [&](int32_t a_offset, int32_t b_offset) {
-    const int8_t* a = buffers.in(0) + a_offset;
-    const int8_t* b = buffers.in(1) + b_offset;
-    for_each_block<kLanes>(op.shape[kLast], [&, out](int32_t i, int32_t count) {
-      const I32 x = (a_moves ? load_lanes(a + i, count) : splat(*a)) - op.a.zero_point;
-      const I32 y = (b_moves ? load_lanes(b + i, count) : splat(*b)) - op.b.zero_point;
-      store_lanes(out + i, range(combine(x, y)), count);
-    });
-    out += op.shape[kLast];
+  for_each_index(op.shape, kRow, a_view, b_view, [&](int32_t a_offset, int32_t b_offset) {
+    for (int32_t row = 0; row < rows; row += joined) {
+      for (int32_t column = 0; column < columns; column += kRunBytes) {
+        const int32_t height = min(joined, rows - row);
+        const int32_t width = min(kRunBytes, columns - column);
+        const int8_t* a = a_runs.at(buffers.in(0) + a_offset, row, column, height, width);
+        const int8_t* b = b_runs.at(buffers.in(1) + b_offset, row, column, height, width);
+        for_each_block<kLanes>(height * width, [&, out](int32_t i, int32_t count) {
+          const I32 result =
+              combine(load_lanes(a + i, count) - a_zero, load_lanes(b + i, count) - b_zero);
+          store_lanes(out + i, range(result), count);
+        });
+        out += height * width;
+      }
+    }
   });
 }
+
+// A product of two 9-bit numbers, rescaled by less than one half. Doubling it makes the first
+// rounding's result the high word of the 64-bit product, and leaves room to add the second's half.
+class ScaledProduct {
+ public:
+  explicit ScaledProduct(Rescale rescale)
+      : multiplier_(splat(rescale.multiplier)),
+        right_(splat(-rescale.shift)),
+        halves_(U64{} + ((uint64_t{1} << 31) + (uint64_t{1} << (31 - rescale.shift)))) {}
+
+  I32 operator()(I32 a, I32 b) const {
+    const I32 twice = multiply_pairs(as<I16>(a + a), as<I16>(b & 0xFFFF));
+    const U64 even = multiply_even(twice, multiplier_) + halves_;
+    const U64 odd = multiply_even(as<I32>(as<U64>(twice) >> 32), multiplier_) + halves_;
+    return (interlace(even >> 32, odd) + (twice >> 31)) >> right_;
+  }
+
+ private:
+  I32 multiplier_, right_;
+  U64 halves_;
+};
 
 }  // namespace
 
@@ -48,6 +118,7 @@ NK_SIMD_KERNEL binary(const Instruction& instruction, const Buffers& buffers) {
       return broadcast(op, buffers,
                        [&](I32 a, I32 b) { return result(as<I32>(difference(a, b, 1 << 20))); });
     case BinaryKind::kMultiply:
+      if (op.result.shift < 0) return broadcast(op, buffers, ScaledProduct(op.result));
       return broadcast(op, buffers, [&](I32 a, I32 b) { return result(a * b); });
     case BinaryKind::kMaximum:
       return broadcast(op, buffers, [](I32 a, I32 b) { return max(a, b); });

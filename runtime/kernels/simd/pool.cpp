@@ -22,17 +22,15 @@ Grid grid_of(const Window& w, const int8_t* image, const Patch& patch) {
           w.in_width * w.in_channels, patch.right - patch.left, w.in_channels};
 }
 
-// Stores finish(fold over the grid, from `start`) for each channel.
-template <class Fold, class Finish>
-void fold_grid(const Grid& grid, I8 start, int8_t* out, Fold fold, Finish finish) {
-  for_each_block<kBytes>(grid.channels, [&](int32_t channel, int32_t count) {
+// Folds `count` runs of `bytes` bytes, `stride` apart, into one, from `start`.
+template <class Fold>
+void fold_runs(const int8_t* first, int32_t count, int32_t stride, int32_t bytes, I8 start,
+               int8_t* out, Fold fold) {
+  for_each_block<kBytes>(bytes, [&](int32_t at, int32_t left) {
     I8 folded = start;
-    for (int32_t y = 0; y < grid.rows; ++y) {
-      for (int32_t x = 0; x < grid.columns; ++x) {
-        folded = fold(folded, load_bytes(grid.at(y, x) + channel, count));
-      }
-    }
-    store_bytes(out + channel, finish(folded), count);
+    for (int32_t i = 0; i < count; ++i)
+      folded = fold(folded, load_bytes(first + i * stride + at, left));
+    store_bytes(out + at, folded, left);
   });
 }
 
@@ -73,21 +71,52 @@ int32_t sum_row(const int8_t* values, int32_t count) {
 
 }  // namespace
 
+// Separably: the rows under an output row are folded into one line, however few the channels, and
+// the windows then slide along that line.
 NK_SIMD_KERNEL max_pool(const Instruction& instruction, const Buffers& buffers) {
+  constexpr int32_t kLineBytes = 16384;
   const Pool op = instruction.pool;
   const Window& w = op.window;
-  const I8 lowest = splat_bytes(op.min);
-  const I8 padded = op.padding_counts != 0 ? max(lowest, splat_bytes(op.pad_value)) : lowest;
+  const int32_t channels = w.in_channels;
+  const int32_t spare_columns = kLineBytes / channels - w.kernel_width;
+  if (spare_columns < 0) return scalar::max_pool(instruction, buffers);
+  const int32_t outputs_per_line = spare_columns / w.stride_x + 1;
+  const int32_t padding = op.padding_counts != 0 ? max(op.min, op.pad_value) : op.min;
   const I8 highest = splat_bytes(op.max);
+  alignas(kBytes) int8_t line[kLineBytes + kBytes];
   int8_t* out = buffers.out();
-  for_each_window(w, buffers.in(0), [&](const int8_t* image, int32_t top, int32_t left) {
-    const Patch patch(w, top, left);
-    const bool whole = patch.taps() == w.kernel_height * w.kernel_width;
-    fold_grid(
-        grid_of(w, image, patch), whole ? lowest : padded, out,
-        [](I8 a, I8 b) { return max(a, b); }, [&](I8 largest) { return min(largest, highest); });
-    out += w.in_channels;
-  });
+
+  const auto pool_line = [&](const int8_t* image, int32_t top, int32_t left, int32_t outputs) {
+    Window span = w;
+    span.kernel_width += (outputs - 1) * w.stride_x;
+    const Patch patch(span, top, left);
+    const Grid grid = grid_of(w, image, patch);
+    if (grid.columns < span.kernel_width) std::memset(line, padding, span.kernel_width * channels);
+    if (grid.columns > 0) {
+      fold_runs(grid.first, grid.rows, grid.row_stride, grid.columns * channels,
+                splat_bytes(grid.rows < w.kernel_height ? padding : op.min),
+                line + (patch.left - left) * channels, [](I8 a, I8 b) { return max(a, b); });
+    }
+    for (int32_t x = 0; x < outputs; ++x, out += channels) {
+      for_each_block<kBytes>(channels, [&](int32_t c, int32_t count) {
+        const int8_t* first = line + x * w.stride_x * channels + c;
+        I8 largest = load_bytes(first, kBytes);  // The line has room for whole vectors.
+        for (int32_t k = 1; k < w.kernel_width; ++k) {
+          largest = max(largest, load_bytes(first + k * channels, kBytes));
+        }
+        store_bytes(out + c, min(largest, highest), count);
+      });
+    }
+  };
+  for (int32_t n = 0; n < w.batch; ++n) {
+    const int8_t* image = buffers.in(0) + n * w.in_height * w.in_width * channels;
+    for (int32_t y = 0; y < w.out_height; ++y) {
+      for (int32_t x = 0; x < w.out_width; x += outputs_per_line) {
+        pool_line(image, y * w.stride_y - w.pad_top, x * w.stride_x - w.pad_left,
+                  min(outputs_per_line, w.out_width - x));
+      }
+    }
+  }
 }
 
 NK_SIMD_KERNEL average_pool(const Instruction& instruction, const Buffers& buffers) {
@@ -132,16 +161,16 @@ NK_SIMD_KERNEL reduce(const Instruction& instruction, const Buffers& buffers) {
       store_lanes(buffers.out() + row, finish(sums), count);
     });
   }
-  const auto same = [](I8 value) { return value; };
   for (int32_t outer = 0; outer < op.outer; ++outer) {
     const Grid grid{buffers.in(0) + outer * op.count * op.inner, 1, 0, op.count, op.inner};
     int8_t* out = buffers.out() + outer * op.inner;
     if (op.kind == ReduceKind::kSum) {
       sum_grid(grid, out, finish);
-    } else if (op.kind == ReduceKind::kMaximum) {
-      fold_grid(grid, splat_bytes(INT8_MIN), out, [](I8 a, I8 b) { return max(a, b); }, same);
     } else {
-      fold_grid(grid, splat_bytes(INT8_MAX), out, [](I8 a, I8 b) { return min(a, b); }, same);
+      const bool largest = op.kind == ReduceKind::kMaximum;
+      fold_runs(grid.first, op.count, op.inner, op.inner,
+                splat_bytes(largest ? INT8_MIN : INT8_MAX), out,
+                [&](I8 a, I8 b) { return largest ? max(a, b) : min(a, b); });
     }
   }
 }
