@@ -24,12 +24,16 @@ nb::list outline(const nb::bytes& microcode, const nb::bytes& weights) {
   nb::list instructions;
   for (const Instruction& instruction : program) {
     nb::list reads;
+    uint64_t weight_bytes = 0;
     for (const uint32_t index : instruction.inputs) {
-      if (index != kNoTensor && program.tensors[index].place != Place::kWeights) {
+      if (index == kNoTensor) break;
+      if (program.tensors[index].place == Place::kWeights) {
+        weight_bytes += program.tensors[index].bytes;
+      } else {
         reads.append(operand(index));
       }
     }
-    instructions.append(nb::make_tuple(reads, operand(instruction.output)));
+    instructions.append(nb::make_tuple(reads, operand(instruction.output), weight_bytes));
   }
   return instructions;
 }

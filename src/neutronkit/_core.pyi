@@ -311,8 +311,8 @@ _Activation: TypeAlias = tuple[int, int, int]  # The tensor's index, scratch off
 
 def outline_program(
     microcode: bytes, weights: bytes
-) -> list[tuple[list[_Activation], _Activation]]:
-    """What each instruction reads, constants aside, and what it writes."""
+) -> list[tuple[list[_Activation], _Activation, int]]:
+    """The activations that each instruction reads, the one it writes, and its constants' bytes."""
 
 # bindings/firmware.cpp
 

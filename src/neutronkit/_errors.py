@@ -11,3 +11,7 @@ class ExportWarning(UserWarning):
     """The export went through, but probably not as its author meant."""
 
     __module__ = "neutronkit"
+
+
+class DataWarning(UserWarning):
+    """A command went through, but its data or its model may not be what the user meant."""

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,13 +15,18 @@ from torch.export import ExportedProgram
 from torch.fx import GraphModule
 
 from neutronkit import _backend
-from neutronkit._errors import Error
+from neutronkit._errors import Error, ExportWarning
 from neutronkit._files import StrPath, atomic_write
 from neutronkit._recipes import pipeline
 from neutronkit._recipes.calibration import Sample, batches
 from neutronkit._recipes.config import CalibrationFn, ModelInputSpec, NeutronRecipeConfig, TrainFn
+from neutronkit._recipes.describe import describe_method
 from neutronkit._recipes.inputs import conformed, spec_of
 from neutronkit._recipes.provider import build_recipe
+from neutronkit._recipes.quantization import activations_of
+from neutronkit._report.check import Exported, check_export
+from neutronkit._report.describe_pte import describe_pte
+from neutronkit._report.report import Report
 
 _KEPT_SAMPLES = 32
 
@@ -30,6 +36,7 @@ class ExportResult:
     buffer: bytes = field(repr=False)  # The .pte file.
     quantized: GraphModule = field(repr=False)  # The PT2E graph, as a numerical reference.
     program: ExecutorchProgramManager = field(repr=False)  # Has the ETRecord, when profiling.
+    report: Report = field(repr=False)  # Placement, memory, and the error that was measured.
 
     def save(self, path: StrPath) -> None:
         """Writes the .pte file, whole or not at all."""
@@ -84,14 +91,27 @@ def export_model(
     quantized = pipeline.quantize(captured, recipe.quantization_recipe, example)
     edge = pipeline.lower(quantized, example, recipe)
     twin = _backend.with_open_payloads(edge) if config.converter == "nxp" else None
+    activations = activations_of(quantized)
+    # The report has its reasons and names even where the file does not.
+    recorded = (
+        None if config.export_record else describe_method(edge.exported_program(), activations)
+    )
     program = pipeline.to_executorch(edge, recipe)
-    simulated = (pipeline.to_executorch(twin, recipe) if twin else program).buffer  # noqa: F841
-    return ExportResult(program.buffer, quantized, program)
+    simulated = (pipeline.to_executorch(twin, recipe) if twin else program).buffer
+
+    stages = Exported(reference, unconverted[0], activations, quantized, simulated)
+    check, problems = check_export(stages, samples, example)
+    for problem in problems:
+        warnings.warn(problem, ExportWarning, stacklevel=3)
+    report = Report(describe_pte(program.buffer, recorded), check, problems)
+    return ExportResult(program.buffer, quantized, program, report)
 
 
 def _example_of(given: object) -> Sample:
     items = given if isinstance(given, tuple | list) else [given]
-    tensors: list[Any] = [torch.tensor(item) if isinstance(item, np.ndarray) else item for item in items]
+    tensors: list[Any] = [
+        torch.tensor(item) if isinstance(item, np.ndarray) else item for item in items
+    ]
     if not tensors or not all(isinstance(x, Tensor) and x.numel() for x in tensors):
         raise Error(
             "example_inputs must be a tuple of tensors, none of them empty, such as "

@@ -16,6 +16,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from neutronkit._errors import Error
+from neutronkit._pte import Pte
 
 RECORD_METHOD = "neutronkit_record"
 VERSION = 1
@@ -120,6 +121,11 @@ class Record:
         except (ValueError, TypeError, RecursionError, zlib.error) as error:
             raise Error(f"the export record is damaged: {error}") from error
         return record
+
+
+def read_record(pte: Pte) -> Record | None:
+    encoded = pte.constant(RECORD_METHOD)
+    return None if encoded is None else Record.decode(encoded)
 
 
 def _parse(kind: Any, value: Any) -> Any:

@@ -7,22 +7,28 @@ torch and whatever else is slow only inside their functions.
 
 import functools
 import importlib
-import inspect
 import io
+import logging
 import os
 import signal
 import sys
-import warnings
 from collections.abc import Callable, Sequence
+from inspect import Parameter, signature
 from typing import Annotated
 
 import typer
 
-from neutronkit._cli.outcome import Outcome, refuse, show, stdout_reserved
+from neutronkit._cli.outcome import (
+    Outcome,
+    collected_warnings,
+    conclude,
+    refuse,
+    show,
+    stdout_reserved,
+)
 from neutronkit._errors import Error
-from neutronkit._report.text import printable
 
-_COMMANDS: tuple[str, ...] = ("firmware",)
+_COMMANDS = ("demo", "export", "run", "evaluate", "inspect", "profile", "firmware", "ops")
 
 _HELP = """Export, check and run int8 models for NXP's eIQ Neutron NPU, with no SDK and no board.
 
@@ -34,9 +40,9 @@ Example:
   neutronkit evaluate model.pte --data photos
 """
 
-_JSON_OPTION = inspect.Parameter(
+_JSON_OPTION = Parameter(
     "as_json",
-    inspect.Parameter.KEYWORD_ONLY,
+    Parameter.KEYWORD_ONLY,
     default=False,
     annotation=Annotated[bool, typer.Option("--json", help="Print one JSON object, not text.")],
 )
@@ -47,7 +53,7 @@ def main() -> int:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    warnings.formatwarning = lambda message, *_, **__: f"warning: {printable(str(message))}\n"
+    logging.disable(logging.WARNING)  # What torch and ExecuTorch log is meant for programmers.
     return invoke(sys.argv[1:])
 
 
@@ -114,12 +120,14 @@ def _global_options(
 def _with_json(command: Callable[..., Outcome]) -> Callable[..., int]:
     @functools.wraps(command)
     def run(*, as_json: bool, **options: object) -> int:
-        with stdout_reserved():
-            outcome = command(**options)
-        return show(outcome, as_json=as_json)
+        with collected_warnings() as warnings:
+            with stdout_reserved():
+                outcome = command(**options)
+            show(outcome, warnings, as_json=as_json)
+        return conclude(outcome)
 
-    signature = inspect.signature(command)
-    parameters = [*signature.parameters.values(), _JSON_OPTION]
-    run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    own = signature(command)
+    parameters = [*own.parameters.values(), _JSON_OPTION]
+    run.__signature__ = own.replace(parameters=parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run

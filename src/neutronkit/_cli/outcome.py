@@ -5,9 +5,11 @@ import json
 import math
 import os
 import sys
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from neutronkit._errors import DataWarning, ExportWarning
 from neutronkit._report.text import Section, printable, render
 
 CHECK_FAILED = 1
@@ -21,13 +23,15 @@ class Outcome:
     failures: Sequence[str] = ()  # Checks and budgets that failed.
 
 
-def show(outcome: Outcome, *, as_json: bool) -> int:
-    """Prints the outcome and returns the exit status."""
+def show(outcome: Outcome, warned: Sequence[str], *, as_json: bool) -> None:
     if as_json:
-        failures = {"failures": list(outcome.failures)} if outcome.failures else {}
-        _print_json({**outcome.data, **failures})
+        _print_json({**outcome.data, "warnings": list(warned), "failures": list(outcome.failures)})
     else:
         print(render(outcome.sections, sys.stdout if sys.stdout.isatty() else None), flush=True)
+
+
+def conclude(outcome: Outcome) -> int:
+    """Says what failed, and returns the exit status."""
     for failure in outcome.failures:
         print(f"failed: {printable(failure)}", file=sys.stderr)
     return CHECK_FAILED if outcome.failures else 0
@@ -39,6 +43,29 @@ def refuse(message: str, *, as_json: bool) -> int:
         _print_json({"error": message})
     print(f"error: {printable(message)}", file=sys.stderr)
     return BAD_INPUT
+
+
+@contextlib.contextmanager
+def collected_warnings() -> Iterator[list[str]]:
+    """Keeps this package's warnings and prints them last, where they are seen.
+
+    Those of other packages are for programmers who call them, and are dropped.
+    """
+    messages: list[str] = []
+
+    def collect(message: Warning | str, category: type[Warning], *_: object) -> None:
+        if issubclass(category, ExportWarning | DataWarning) and str(message) not in messages:
+            messages.append(str(message))
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", ExportWarning)
+        warnings.simplefilter("always", DataWarning)
+        warnings.showwarning = collect  # type: ignore[assignment]
+        try:
+            yield messages
+        finally:
+            for message in messages:
+                print(f"warning: {printable(message)}", file=sys.stderr)
 
 
 @contextlib.contextmanager
@@ -56,7 +83,7 @@ def stdout_reserved() -> Iterator[None]:
 
 
 def _print_json(data: Mapping[str, object]) -> None:
-    print(json.dumps(_finite(data), indent=2), flush=True)
+    print(json.dumps(_finite(data), indent=2 if sys.stdout.isatty() else None), flush=True)
 
 
 def _finite(value: object) -> object:

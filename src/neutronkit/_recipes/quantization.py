@@ -151,12 +151,16 @@ class Quantization:
         method, self._method = self._method, _Method()
         if method.name != "forward":
             _prefix_constants(module, method.name)
-        quantize = torch.ops.quantized_decomposed.quantize_per_tensor.default
-        self.activations[method.name] = {
-            node.args[0].name: (node.args[1], node.args[2])
-            for node in module.graph.find_nodes(op="call_function", target=quantize)
-        }
+        self.activations[method.name] = activations_of(module)
         return module
+
+
+def activations_of(converted: GraphModule) -> Activations:
+    quantize = torch.ops.quantized_decomposed.quantize_per_tensor.default
+    return {
+        node.args[0].name: (node.args[1], node.args[2])
+        for node in converted.graph.find_nodes(op="call_function", target=quantize)
+    }
 
 
 def _in_evaluation_mode(model: nn.Module) -> nn.Module:

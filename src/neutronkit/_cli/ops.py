@@ -1,0 +1,56 @@
+"""`neutronkit ops`: what is delegated, and under which limits."""
+
+from dataclasses import asdict
+from typing import Annotated
+
+from typer import Argument
+
+from neutronkit._cli.outcome import Outcome
+from neutronkit._errors import Error
+from neutronkit._report.text import Section
+
+
+def command(
+    name: Annotated[
+        str, Argument(metavar="[NAME]", help="Show only operators with this in their name.")
+    ] = "",
+) -> Outcome:
+    """List the PyTorch operators that are delegated, and their limits.
+
+    Any other operator runs on the CPU, and the export's report says so.
+
+    \b
+    Example:
+      neutronkit ops conv
+    """
+    from neutronkit._operator_table import lowered_operators, rewritten_operators
+
+    def is_wanted(operators: tuple[str, ...]) -> bool:
+        return any(_plain(name) in _plain(operator) for operator in operators)
+
+    lowered = [row for row in lowered_operators() if is_wanted(row.operators)]
+    rewritten = [row for row in rewritten_operators() if is_wanted(row.operators)]
+    if not lowered and not rewritten:
+        raise Error(f"no delegated operator has '{name}' in its name; others run on the CPU")
+    sections = [
+        Section(
+            "Delegated",
+            [
+                (", ".join(r.operators), r.tflite, " ".join((r.note, *r.limits)).strip())
+                for r in lowered
+            ],
+            ("operator", "TFLite", "notes and limits"),
+        ),
+        Section(
+            "Rewritten into delegated operators",
+            [(", ".join(row.operators), row.becomes) for row in rewritten],
+            ("operator", "becomes"),
+        ),
+    ]
+    data = {"operators": list(map(asdict, lowered)), "rewritten": list(map(asdict, rewritten))}
+    return Outcome(data, [section for section in sections if section.rows])
+
+
+def _plain(name: str) -> str:
+    """So that MaxPool2d and aten::max_pool2d find the same."""
+    return name.lower().removeprefix("aten::").removeprefix("aten.").replace("_", "")

@@ -1,0 +1,1 @@
+"""Data sets as people keep them, streamed and turned into what a model takes."""

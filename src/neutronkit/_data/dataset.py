@@ -1,0 +1,275 @@
+"""Opens a file or folder as the samples of a model's inputs, and streams them."""
+
+import contextlib
+import math
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+
+from neutronkit._data.arrays import (
+    StoredArray,
+    is_array_file,
+    list_arrays,
+    listing,
+    select,
+    split_selector,
+)
+from neutronkit._data.folders import Kind, kind_of, list_folder
+from neutronkit._data.labels import LABEL_NAMES, Labels, labels_in
+from neutronkit._data.layout import image_shape
+from neutronkit._data.preprocessing import Conversion, Preprocessing, Quantization
+from neutronkit._data.sources import Source, array_source, file_source, misfit, raw_forms
+from neutronkit._errors import DataWarning, Error
+from neutronkit._report.text import format_count
+from neutronkit._tensors import Array, TensorInfo
+
+_CHUNK_VALUES = 1 << 21
+_CHUNK_RUNS = 256
+_METADATA = (*LABEL_NAMES, "class_names", "scale", "zero_point")
+
+ReadLabels = Callable[[], Labels | None]
+
+
+@dataclass(frozen=True)
+class Chunk:
+    indices: Sequence[int]  # Of its samples in the data set.
+    inputs: list[Array]  # Runs, stacked. The last sample is repeated to fill the last run.
+    normalised: list[Array]  # The samples before they were quantized.
+
+
+class Dataset:
+    def __init__(
+        self,
+        sources: Sequence[Source],
+        inputs: Sequence[TensorInfo],
+        options: Preprocessing,
+        read_labels: ReadLabels = lambda: None,
+    ) -> None:
+        self.sources = sources
+        self.read_labels = read_labels  # Not before they are needed: calibration takes any.
+        self._inputs = inputs
+        self.conversions: list[Conversion] = []
+        for source, info in zip(sources, inputs, strict=True):
+            with _about(source.path):
+                self.conversions.append(
+                    Conversion(source.dtype, source.quantization, info, options)
+                )
+        self.count = sources[0].count
+        per_run = {
+            math.prod(info.shape) // math.prod(source.shape)
+            for source, info in zip(sources, inputs, strict=True)
+        }
+        self.samples_per_run = max(per_run)
+        if len(per_run) > 1 or any(source.count != self.count for source in sources):
+            counts = ", ".join(f"{source.count:,}" for source in sources)
+            raise Error(f"expected as many samples for each input, found {counts}")
+        if self.count == 0:
+            raise Error(f"{sources[0].path}: expected samples, found none")
+
+    def summary(self, indices: Sequence[int]) -> str:
+        """How many samples are used, and what is done to their values."""
+        part = f"{len(indices):,} of " if len(indices) < self.count else ""
+        return "; ".join(
+            f"{part}{format_count(source.count, source.noun)}, {conversion.formula}"
+            for source, conversion in zip(self.sources, self.conversions, strict=True)
+        )
+
+    def spread(self, limit: int | None) -> Sequence[int]:
+        """At most `limit` indices from all over the set, which is often sorted by class."""
+        if limit is None or limit >= self.count:
+            return range(self.count)
+        # One from each stretch, and not at a fixed stride, in case the classes take turns.
+        edges = np.arange(limit + 1) * self.count // limit
+        indices: list[int] = np.random.default_rng(0).integers(edges[:-1], edges[1:]).tolist()
+        return indices
+
+    def chunks(self, indices: Sequence[int]) -> Iterator[Chunk]:
+        values = sum(math.prod(info.shape) for info in self._inputs)
+        size = max(1, min(_CHUNK_RUNS, _CHUNK_VALUES // values)) * self.samples_per_run
+        chunks = [indices[start : start + size] for start in range(0, len(indices), size)]
+        readers = [source.read(chunks) for source in self.sources]
+        for chunk, *stacks in zip(chunks, *readers, strict=True):
+            normalised, inputs = [], []
+            for position, stack in enumerate(stacks):
+                with _about(self.sources[position].path):
+                    _require_finite(stack, chunk)
+                    normalised.append(self.conversions[position].normalise(stack))
+                    samples = self.conversions[position].cast(normalised[-1])
+                if missing := -len(samples) % self.samples_per_run:
+                    samples = np.concatenate([samples, samples[-1:].repeat(missing, axis=0)])
+                inputs.append(samples.reshape(-1, *self._inputs[position].shape))
+            yield Chunk(chunk, inputs, normalised)
+
+    def per_sample(self, results: Array, chunk: Chunk) -> Array:
+        """An output's results for the runs of `chunk`, regrouped into one for each sample."""
+        if results.shape[1:2] == (self.samples_per_run,):
+            return results.reshape(-1, *results.shape[2:])[: len(chunk.indices)]
+        return results
+
+
+def open_dataset(path: Path, inputs: Sequence[TensorInfo], options: Preprocessing) -> Dataset:
+    sources, read_labels = open_sources(path, inputs, options)
+    return Dataset(sources, inputs, options, read_labels)
+
+
+def open_sources(
+    path: Path, inputs: Sequence[TensorInfo], options: Preprocessing
+) -> tuple[list[Source], ReadLabels]:
+    if not inputs or not all(math.prod(info.shape) for info in inputs):
+        raise Error("the model has no input to take data, or an empty one")
+    path, selector = existing(path)
+    if path.is_dir():
+        return _open_folder(path, inputs, options)
+    if is_array_file(path):
+        return _open_arrays(list_arrays(path), selector, inputs, options)
+    kind = kind_of(path, set(raw_forms(inputs[0])))
+    if kind is None:
+        raise Error(f"{path}: expected a .npy or .npz file, an image, a raw .bin file or a folder")
+    return _one_file_per_input(path, kind, [[path]], inputs, options), lambda: None
+
+
+def guess_input_shape(path: Path, channels: int | None) -> tuple[int, ...] | None:
+    """The input that the data suggests for a PyTorch model, whose first layer takes `channels`."""
+    path, selector = existing(path)
+    files = list_folder(path, set()).files if path.is_dir() else [path]
+    if is_array_file(files[0]):
+        arrays = _candidates(list_arrays(files[0]), selector)
+        if len(arrays) > 1:
+            arrays = [array for array in arrays if len(array.shape) > 1]
+        if len({array.shape[1:] for array in arrays}) != 1:
+            return None
+        shape = arrays[0].shape
+        sample = shape[1:] if not path.is_dir() or shape[:1] == (1,) else shape
+        if len(sample) == 4 and sample[0] == 1:
+            sample = sample[1:]
+        if len(sample) == 2 and channels == 1 and sample[0] != 1:
+            return (1, 1, *sample)
+        image = image_shape(sample) if len(sample) == 3 and sample[0] != channels else None
+        return (1, image.channels, image.height, image.width) if image else (1, *sample)
+    if kind_of(files[0], set()) != "image":
+        return None
+    from neutronkit._data.images import decode
+
+    sizes = {decode(file).size for file in files[:: max(1, len(files) // 8)]}
+    return (1, channels or 3, *reversed(sizes.pop())) if len(sizes) == 1 else None
+
+
+def existing(path: Path) -> tuple[Path, str | None]:
+    path, selector = split_selector(path)
+    if not (path.is_file() or path.is_dir()):
+        found = "a device or a pipe" if path.exists() else "no such file"
+        raise Error(f"{path}: expected a data file or folder, found {found}")
+    return path, selector
+
+
+@contextlib.contextmanager
+def _about(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except Error as error:
+        raise Error(f"{path}: {error}") from None
+
+
+def _require_finite(samples: Array, indices: Sequence[int]) -> None:
+    if samples.dtype.kind == "f":
+        finite = (np.abs(samples) <= np.finfo(np.float32).max).reshape(len(samples), -1).all(1)
+        if not finite.all():
+            raise Error(f"sample {indices[finite.argmin()]} holds NaN or infinity")
+
+
+def _open_folder(
+    folder: Path, inputs: Sequence[TensorInfo], options: Preprocessing
+) -> tuple[list[Source], ReadLabels]:
+    found = list_folder(folder, {size for info in inputs for size in raw_forms(info)})
+    if found.skipped:
+        warnings.warn(
+            f"{folder}: skipped {format_count(len(found.skipped), 'stray file')}, "
+            f"such as {found.skipped[0].relative_to(folder)}",
+            DataWarning,
+            stacklevel=2,
+        )
+    if len(inputs) > 1:
+        samples = [list(files) for _, files in groupby(found.files, lambda file: file.parent)]
+        return _one_file_per_input(folder, found.kind, samples, inputs, options), lambda: None
+    labels = Labels(np.array(found.groups), None, found.empty_groups) if found.groups else None
+    return [file_source(folder, found.kind, found.files, inputs[0], options)], lambda: labels
+
+
+def _one_file_per_input(
+    path: Path,
+    kind: Kind,
+    samples: Sequence[Sequence[Path]],
+    inputs: Sequence[TensorInfo],
+    options: Preprocessing,
+) -> list[Source]:
+    for files in samples:
+        if len(files) != len(inputs):
+            raise Error(
+                f"{files[0].parent}: expected a file for each of the model's {len(inputs)} inputs, "
+                f"in a sub-folder for each sample, found {len(files)}"
+            )
+    return [
+        file_source(path, kind, [files[position] for files in samples], info, options)
+        for position, info in enumerate(inputs)
+    ]
+
+
+def _candidates(arrays: Sequence[StoredArray], selector: str | None) -> list[StoredArray]:
+    if selector is not None:
+        return [select(arrays, name) for name in selector.split(",")]
+    return [array for array in arrays if array.name not in _METADATA] or list(arrays)
+
+
+def _open_arrays(
+    arrays: Sequence[StoredArray],
+    selector: str | None,
+    inputs: Sequence[TensorInfo],
+    options: Preprocessing,
+) -> tuple[list[Source], ReadLabels]:
+    path = arrays[0].path
+    quantization = _stored_quantization(arrays)
+    named = [array for info in inputs for array in arrays if array.name == info.name != ""]
+    unused = named if selector is None and len(named) == len(inputs) else []
+    unused = unused or _candidates(arrays, selector)
+    in_order = len(unused) == len(inputs)
+    sources = []
+    for info in inputs:
+        fitting = {
+            array: source
+            for array in (unused[:1] if in_order else unused)
+            if (source := array_source(array, info, options, _if_integer(array, quantization)))
+        }
+        if not fitting:
+            raise misfit(path, arrays, info, listing(arrays))
+        if len(fitting) > 1:
+            raise Error(
+                f"{path}: several arrays fit the input: {listing(list(fitting))}; "
+                f"choose one, as in {path.name}:{next(iter(fitting)).name}"
+            )
+        array, source = fitting.popitem()
+        unused.remove(array)
+        sources.append(source)
+    return sources, lambda: labels_in(arrays) if arrays[0].member else None
+
+
+def _if_integer(array: StoredArray, quantization: Quantization | None) -> Quantization | None:
+    return quantization if array.dtype.kind in "iu" else None
+
+
+def _stored_quantization(arrays: Sequence[StoredArray]) -> Quantization | None:
+    numbers = {
+        array.name: array.read().item()
+        for array in arrays
+        if array.name in ("scale", "zero_point")
+        and math.prod(array.shape) == 1
+        and array.dtype.kind in "iuf"
+    }
+    if "scale" not in numbers:
+        return None
+    if not (0 < numbers["scale"] < math.inf and math.isfinite(numbers.get("zero_point", 0))):
+        raise Error(f"{arrays[0].path}: expected a positive scale, found {numbers}")
+    return float(numbers["scale"]), int(numbers.get("zero_point", 0))

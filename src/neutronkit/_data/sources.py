@@ -1,0 +1,159 @@
+"""The samples for one input of a model, from an array, from images or from raw files."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from neutronkit._data.arrays import StoredArray, list_arrays
+from neutronkit._data.folders import Kind
+from neutronkit._data.layout import Arrangement, ImageShape, arrange, image_shape
+from neutronkit._data.preprocessing import Preprocessing, Quantization
+from neutronkit._errors import Error
+from neutronkit._report.text import format_shape
+from neutronkit._tensors import Array, TensorInfo
+
+Chunks = Sequence[Sequence[int]]
+
+
+@dataclass(frozen=True)
+class Source:
+    """Samples that have the model's shape and layout, but still the values they were stored with."""
+
+    path: Path
+    noun: str
+    count: int
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    read: Callable[[Chunks], Iterator[Array]]  # A stack of samples for each chunk of indices.
+    quantization: Quantization | None = None
+
+
+def describe(info: TensorInfo) -> str:
+    return f"{info.dtype} {format_shape(info.shape)}"
+
+
+def array_source(
+    array: StoredArray,
+    info: TensorInfo,
+    options: Preprocessing,
+    quantization: Quantization | None = None,
+) -> Source | None:
+    """None if the array holds neither samples of the input nor a single one."""
+
+    def source(count: int, shape: tuple[int, ...], read: Any) -> Source:
+        noun = f"{array.dtype.name} sample"
+        return Source(array.path, noun, count, shape, array.dtype, read, quantization)
+
+    if array.shape and (rows := arrange(array.shape[1:], info.shape)):
+        return source(
+            array.shape[0], rows.shape, lambda chunks: map(rows.apply, array.rows(chunks))
+        )
+    if single := arrange(array.shape, info.shape):
+        return source(1, single.shape, lambda chunks: (single.apply(array.read()) for _ in chunks))
+    stored, wanted = _stacked_images(array), image_shape(info.shape)
+    if not (options.resize and stored and wanted and (found := _image_rows(wanted, info))):
+        return None
+    from neutronkit._data import images
+
+    def resized(chunks: Chunks) -> Iterator[Array]:
+        for chunk in array.rows(chunks):
+            fitted = [images.fit(images.from_pixels(row, stored), wanted, options) for row in chunk]
+            yield found.apply(np.stack(fitted))
+
+    return source(array.shape[0], found.shape, resized)
+
+
+def misfit(path: Path, arrays: Sequence[StoredArray], info: TensorInfo, found: str) -> Error:
+    resizable = image_shape(info.shape) and any(map(_stacked_images, arrays))
+    advice = "; --resize stretch or --resize crop would make the images fit" if resizable else ""
+    return Error(f"{path}: expected samples for the input {describe(info)}, found {found}{advice}")
+
+
+def file_source(
+    path: Path, kind: Kind, files: Sequence[Path], info: TensorInfo, options: Preprocessing
+) -> Source:
+    """One sample to a file."""
+    if kind == "image":
+        noun, (shape, dtype, load) = "image", _image_loader(files[0], info, options)
+    elif kind == "array":
+        noun, (shape, dtype, load) = ".npy file", _array_loader(files[0], info)
+    else:
+        noun, (shape, dtype, load) = "raw file", _raw_loader(files, info)
+
+    def read(chunks: Chunks) -> Iterator[Array]:
+        for chunk in chunks:
+            yield np.stack([load(files[index]).reshape(shape) for index in chunk])
+
+    return Source(path, noun, len(files), shape, dtype, read)
+
+
+def raw_forms(info: TensorInfo) -> dict[int, tuple[tuple[int, ...], np.dtype[Any]]]:
+    """What a raw file holds, by its size. Where two forms have one size, the later wins."""
+    dtypes = [np.dtype(np.float32), info.dtype] if info.scale is not None else [info.dtype]
+    return {
+        math.prod(shape) * dtype.itemsize: (shape, dtype)
+        for dtype in dtypes
+        for shape in (info.shape, info.shape[1:])
+    }
+
+
+_Loader = tuple[tuple[int, ...], np.dtype[Any], Callable[[Path], Array]]
+
+
+def _stacked_images(array: StoredArray) -> ImageShape | None:
+    if array.dtype != np.uint8 or len(array.shape) not in (3, 4):
+        return None
+    return image_shape(array.shape if len(array.shape) == 4 else (1, *array.shape[1:]))
+
+
+def _image_rows(image: ImageShape, info: TensorInfo) -> Arrangement | None:
+    size = (image.height, image.width)
+    axes = (image.channels, *size) if image.channels_first else (*size, image.channels)
+    return arrange(axes, info.shape)
+
+
+def _image_loader(first: Path, info: TensorInfo, options: Preprocessing) -> _Loader:
+    from neutronkit._data import images
+
+    wanted = image_shape(info.shape)
+    if wanted is None:  # A flat input takes grey images that have its number of pixels.
+        width, height = images.decode(first).size
+        wanted = ImageShape(height, width, 1, channels_first=True)
+    rows = _image_rows(wanted, info)
+    if rows is None:
+        raise Error(f"{first}: the input {describe(info)} does not have the shape of an image")
+    shape = wanted
+    return rows.shape, np.dtype(np.uint8), lambda p: images.fit(images.decode(p), shape, options)
+
+
+def _array_loader(first: Path, info: TensorInfo) -> _Loader:
+    like = list_arrays(first)[0]
+    rows = arrange(like.shape, info.shape)
+    if rows is None:
+        raise Error(f"{first}: expected one sample for the input {describe(info)}, found {like}")
+
+    def load(path: Path) -> Array:
+        array = list_arrays(path)[0]
+        if (array.shape, array.dtype) != (like.shape, like.dtype):
+            raise Error(f"{path}: expected {like} as in {first.name}, found {array}")
+        return rows.apply(array.read())
+
+    return rows.shape, like.dtype, load
+
+
+def _raw_loader(files: Sequence[Path], info: TensorInfo) -> _Loader:
+    forms = raw_forms(info)
+    sizes = [path.stat().st_size for path in files]
+    allowed = sizes[:1] if sizes[0] in forms else sorted(forms)
+    for path, size in zip(files, sizes, strict=True):
+        if size not in allowed:
+            raise Error(
+                f"{path}: expected {' or '.join(f'{n:,}' for n in allowed)} bytes for the input "
+                f"{describe(info)}, found {size:,}"
+            )
+    shape, dtype = forms[sizes[0]]
+    return shape, dtype, lambda path: np.fromfile(path, dtype)

@@ -1,0 +1,53 @@
+"""The report as one HTML page, with no script and nothing to fetch."""
+
+from collections.abc import Sequence
+from importlib import resources
+
+import jinja2
+
+from neutronkit._report import text
+from neutronkit._report.description import Description, format_total
+from neutronkit._report.findings import Accuracy, Comparison
+
+# Beyond these a drawing says nothing that a person could read.
+_MOST_COLUMNS = 1500
+_MOST_CLASSES = 40
+
+
+def render_page(
+    title: str,
+    description: Description,
+    warnings: Sequence[str] = (),
+    comparison: Comparison | None = None,
+    accuracy: Accuracy | None = None,
+    more: Sequence[text.Section] = (),
+) -> bytes:
+    environment = jinja2.Environment(
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=_printable,
+    )
+    environment.filters.update(bytes=text.format_bytes, share=text.format_share, total=format_total)
+    template = resources.files(__package__).joinpath("page.html.j2").read_text("utf-8")
+    return (
+        environment.from_string(template)
+        .render(
+            title=title,
+            model=description,
+            warnings=warnings,
+            comparison=comparison,
+            accuracy=accuracy,
+            more=more,
+            most_columns=_MOST_COLUMNS,
+            most_classes=_MOST_CLASSES,
+        )
+        .encode()
+    )
+
+
+def _printable(value: object) -> object:
+    # A macro's result is Markup, which must keep its type so as not to be escaped again.
+    is_plain_text = isinstance(value, str) and not hasattr(value, "__html__")
+    return text.printable(str(value)) if is_plain_text else value

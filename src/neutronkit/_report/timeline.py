@@ -1,0 +1,128 @@
+"""A model as a sequence of steps: which feeds which, and how much memory is in use at each."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+
+from neutronkit import _core
+from neutronkit._errors import Error
+from neutronkit._record import Layer
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """Where an activation lies. Buffers of one `space` may overlap; those of two never do."""
+
+    space: Hashable
+    offset: int
+    nbytes: int = field(compare=False)  # A view of a buffer is that buffer.
+    identity: int = 0  # Tells apart tensors that are given the same offset.
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    kind: str
+    partition: int | None  # None on the CPU.
+    reads: Sequence[Buffer]
+    writes: Sequence[Buffer]
+    macs: int | None = None  # None where the file does not say.
+    weight_bytes: int | None = None
+
+    @property
+    def output_bytes(self) -> int:
+        return sum(buffer.nbytes for buffer in self.writes)
+
+    @property
+    def is_boundary(self) -> bool:
+        """Whether it only carries values between float and int8."""
+        return self.kind.lower().startswith(("quantize", "dequantize", "et_view"))
+
+
+@dataclass(frozen=True)
+class Timeline:
+    steps: Sequence[Step]
+    sources: Sequence[Sequence[int]]  # For each step, the steps whose results it reads.
+    live_bytes: Sequence[int]  # For each step, the activation memory that holds a needed value.
+
+
+@dataclass
+class _Life:
+    buffer: Buffer
+    first: int
+    last: int
+    writers: list[int]
+    was_read: bool = False
+
+
+def program_steps(
+    microcode: bytes,
+    weights: bytes,
+    layers: Sequence[Layer] | None,
+    ports: Sequence[Buffer],
+    partition: int,
+) -> list[Step]:
+    """An open Program's instructions. `ports` are its inputs and then its outputs."""
+
+    def buffer(index: int, offset: int, nbytes: int) -> Buffer:
+        return ports[index] if index < len(ports) else Buffer(partition, offset, nbytes, index)
+
+    instructions = _core.outline_program(microcode, weights)
+    if layers is not None and len(layers) != len(instructions):
+        raise Error(f"the export record does not describe partition {partition} of this file")
+    steps = []
+    for number, (inputs, output, weight_bytes) in enumerate(instructions):
+        reads, writes = [buffer(*tensor) for tensor in inputs], [buffer(*output)]
+        layer = layers[number] if layers else None
+        name, kind = (layer.name, layer.kind) if layer else (f"{partition}.{number}", "instruction")
+        macs = layer.macs if layer else None
+        steps.append(Step(name, kind, partition, reads, writes, macs, weight_bytes))
+    return steps
+
+
+def follow(steps: Sequence[Step], outputs: Sequence[Buffer]) -> Timeline:
+    lives: list[_Life] = []
+    current: dict[Buffer, _Life] = {}
+
+    def begin(buffer: Buffer, index: int) -> None:
+        current[buffer] = _Life(buffer, index, index, [])
+        lives.append(current[buffer])
+
+    sources = []
+    for index, step in enumerate(steps):
+        for buffer in step.reads:
+            if buffer not in current:  # An input of the model, or its state.
+                begin(buffer, 0)
+            current[buffer].last, current[buffer].was_read = index, True
+        sources.append(sorted({writer for b in step.reads for writer in current[b].writers}))
+        for buffer in step.writes:
+            if buffer not in current or current[buffer].was_read:
+                begin(buffer, index)
+            current[buffer].last = index
+            current[buffer].writers.append(index)
+    for buffer in outputs:
+        if buffer in current:
+            current[buffer].last = len(steps) - 1
+    return Timeline(steps, sources, _live_bytes(lives, len(steps)))
+
+
+def _live_bytes(lives: Sequence[_Life], step_count: int) -> list[int]:
+    born = defaultdict(list)
+    for life in lives:
+        born[life.first].append(life)
+    alive: list[_Life] = []
+    totals = []
+    for index in range(step_count):
+        alive = [life for life in alive if life.last >= index] + born[index]
+        totals.append(_covered([life.buffer for life in alive]))
+    return totals
+
+
+def _covered(buffers: Sequence[Buffer]) -> int:
+    ends: dict[Hashable, int] = defaultdict(int)
+    total = 0
+    for buffer in sorted(buffers, key=lambda buffer: buffer.offset):
+        start = max(buffer.offset, ends[buffer.space])
+        ends[buffer.space] = max(start, buffer.offset + buffer.nbytes)
+        total += ends[buffer.space] - start
+    return total
