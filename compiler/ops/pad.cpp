@@ -75,7 +75,13 @@ ValueId pad(Composer& c, ValueId x, const Dims& amounts, PadMode mode, float val
       x = slice(c, x, axis, std::max<int64_t>(-before[axis], 0), end, 1);
     }
   };
-  const bool crops_first = mode == PadMode::kConstant || mode == PadMode::kCircular;
+  bool crops_first = mode == PadMode::kConstant || mode == PadMode::kCircular;
+  for (int64_t axis = 0; axis < rank && mode == PadMode::kConstant; ++axis) {
+    // Only padding may remain, and there are no empty tensors to pad.
+    crops_first =
+        crops_first &&
+        in.shape[axis] + std::min<int64_t>(before[axis], 0) + std::min<int64_t>(after[axis], 0) > 0;
+  }
   if (crops_first) crop();
 
   const Dims leading = at_least_zero(before);
