@@ -48,3 +48,11 @@ foreach(switch IN ITEMS NO_HEAP_USAGE EXTERNAL_MEM NEUTRON_NPU_POWER_GATING)
   target_sources(${name}_test PRIVATE ${PROJECT_SOURCE_DIR}/runtime/delegate/backend.cpp)
   target_compile_options(${name}_test PRIVATE -D${switch}=1 -UET_EVENT_TRACER_ENABLED)
 endforeach()
+
+neutronkit_test(endurance SOURCES endurance_test.cpp heap.cpp)
+target_link_libraries(endurance_test PRIVATE delegate_call neutronkit_driver runtime_samples)
+target_compile_definitions(endurance_test PRIVATE
+  KEPT_FOLDER="${PROJECT_SOURCE_DIR}/tests/runtime/kept")
+if(NEUTRONKIT_SANITIZE MATCHES thread)  # Its runtime defines `new` too.
+  target_link_options(endurance_test PRIVATE LINKER:--allow-multiple-definition)
+endif()

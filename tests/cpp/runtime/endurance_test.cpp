@@ -1,0 +1,202 @@
+// The delegate on the software driver: damaged payloads, a failing heap, threads and long lives.
+#include <executorch/extension/module/module.h>
+#include <executorch/extension/tensor/tensor_ptr.h>
+#include <gtest/gtest.h>
+
+#include <cstring>
+#include <fstream>
+#include <iterator>
+#include <thread>
+
+#include "NeutronSoftwareDriver.h"
+#include "delegate_call.h"
+#include "heap.h"
+#include "samples.h"
+
+namespace neutronkit::test {
+namespace {
+
+// [rows][columns] to [columns][rows].
+ByteVector transposed(const ByteVector& matrix, size_t rows) {
+  ByteVector result(matrix.size());
+  const size_t columns = matrix.size() / rows;
+  for (size_t i = 0; i < matrix.size(); ++i) result[i % columns * rows + i / columns] = matrix[i];
+  return result;
+}
+
+// The sample program on contiguous images, which the delegate has to transpose both ways.
+struct SampleCall : DelegateCall {
+  explicit SampleCall(const ByteVector& bytes = sample_payload()) : DelegateCall(bytes) {
+    add({1, 3, 2, 3}).data = pattern(3 * kPixels);
+    add({kVectorBytes}).data = pattern(kVectorBytes, 1);
+    add({1, 2, 2, 3});
+    add({kVectorBytes});
+  }
+  bool has_right_outputs() const {
+    return transposed(tensors[2].data, 2) == expected_image(transposed(tensors[0].data, 3)) &&
+           tensors[3].data == expected_vector(tensors[1].data);
+  }
+};
+
+ByteVector read_kept(const std::string& suffix) {
+  std::ifstream file(KEPT_FOLDER "/format1." + suffix, std::ios::binary);
+  return {std::istreambuf_iterator<char>(file), {}};
+}
+
+// The kept .pte, loaded by ExecuTorch itself.
+class KeptModel {
+ public:
+  bool runs_right() {
+    static const ByteVector kExpected[] = {read_kept("output0.bin"), read_kept("output1.bin")};
+    const auto outputs = module_.forward({image_, vector_});
+    for (size_t i = 0; outputs.ok() && i < 2; ++i) {
+      const auto& tensor = outputs->at(i).toTensor();
+      auto* bytes = tensor.mutable_data_ptr<uint8_t>();
+      if (ByteVector(bytes, bytes + tensor.nbytes()) != kExpected[i]) return false;
+      std::memset(bytes, 0, tensor.nbytes());  // The next run has to write them again.
+    }
+    return outputs.ok();
+  }
+
+ private:
+  executorch::extension::Module module_{KEPT_FOLDER "/format1.pte"};
+  executorch::extension::TensorPtr image_ = executorch::extension::make_tensor_ptr(
+      {1, 3, 12, 12}, read_kept("input0.bin"), ScalarType::Char);
+  executorch::extension::TensorPtr vector_ =
+      executorch::extension::make_tensor_ptr({1, 8}, read_kept("input1.bin"), ScalarType::Char);
+};
+
+class Endurance : public testing::Test {
+  void SetUp() override { ASSERT_EQ(neutronInit(), ENONE); }
+  void TearDown() override {
+    neutronkitSetClock(nullptr);
+    neutronDeinit();
+  }
+};
+
+std::string only_log_line() {
+  const auto log = take_log();
+  return log.size() == 1 ? log[0] : testing::PrintToString(log);
+}
+
+TEST_F(Endurance, IsUnavailableUntilTheDriverIsStarted) {
+  SampleCall call;
+  EXPECT_TRUE(call.backend.is_available());
+  neutronDeinit();
+  EXPECT_FALSE(call.backend.is_available());
+  EXPECT_EQ(only_log_line(), "NeutronBackend: call neutronInit() before loading a method");
+}
+
+TEST_F(Endurance, SaysWhereNxpsMicrocodeRuns) {
+  EXPECT_EQ(DelegateCall(NxpPayload{}.bytes()).init(), Error::DelegateInvalidCompatibility);
+  EXPECT_EQ(
+      only_log_line(),
+      "NeutronBackend: neutronModelPrepare failed (component DRIVER, category UCODE, code 7): "
+      "this is NXP's microcode, which runs only on a Neutron NPU with NXP's driver; export "
+      "with converter=\"open\" for the software driver");
+}
+
+TEST_F(Endurance, ComparesTensorsWithTheProgramsSizes) {
+  SampleCall call;
+  call.args[3] = &call.add({kVectorBytes - 1}).value;
+  call.args.pop_back();
+  ASSERT_EQ(call.init(), Error::Ok);
+  EXPECT_EQ(call.execute(), Error::InvalidArgument);
+  EXPECT_EQ(only_log_line(),
+            "NeutronBackend: argument 3 has 4 bytes, but the model was converted for 5");
+}
+
+TEST_F(Endurance, StopsAtTheTimeLimitOfTheLoadOption) {
+  neutronkitSetClock([] {
+    static uint64_t now_ns = 0;
+    return now_ns += 1'000'000'000;
+  });
+  SampleCall patient, hasty;
+  hasty.options.push_back({"timeout_seconds", 1});
+  ASSERT_EQ(patient.init(), Error::Ok);
+  ASSERT_EQ(hasty.init(), Error::Ok);
+  EXPECT_EQ(patient.execute(), Error::Ok);
+  EXPECT_EQ(hasty.execute(), Error::OutOfResources);
+  EXPECT_NE(only_log_line().find("category TIMEOUT"), std::string::npos);
+}
+
+TEST_F(Endurance, AnyChangeToOneByteIsRefusedOrHarmless) {
+  const ByteVector payload = sample_payload({.profiling = true, .fetch_constants = true});
+  SampleCall call(payload);
+  size_t harmless = 0;
+  for (size_t index = 0; index < payload.size(); ++index) {
+    for (int change = 1; change < 256; ++change) {
+      call.payload.data()[index] = payload[index] ^ change;
+      if (call.init() == Error::Ok) {
+        for (const int output : {2, 3}) std::ranges::fill(call.tensors[output].data, kGarbage);
+        ASSERT_EQ(call.execute(), Error::Ok);
+        ASSERT_TRUE(call.has_right_outputs()) << "byte " << index << " ^ " << change;
+        ++harmless;
+        call.destroy();
+      } else {
+        ASSERT_EQ(take_log().size(), 1U);
+      }
+      call.method_allocator.blocks.clear();
+    }
+    call.payload.data()[index] = payload[index];
+  }
+  EXPECT_LT(harmless, 2U * 16 * 255);  // Only the padding after two sections.
+}
+
+TEST_F(Endurance, EachFailureOfTheHeapIsAnErrorAndLeaksNothing) {
+  SampleCall call;
+  alignas(16) uint8_t pool[1024];
+  int failures = 0;
+  for (bool failed = true; failed; failures += failed) {
+    et::MemoryAllocator allocator(sizeof pool, pool);
+    et::BackendInitContext context(&allocator);
+    et::FreeableBuffer buffer(call.payload.data(), call.payload.size(), nullptr);
+    const long before = heap.live_blocks;
+    heap.fail_after = failures;
+    const auto handle = call.backend.init(context, &buffer, {});
+    failed = heap.fail_after < 0;
+    heap.fail_after = -1;
+    ASSERT_EQ(handle.error(), failed ? Error::DelegateMemoryAllocationFailed : Error::Ok);
+    if (handle.ok()) call.backend.destroy(*handle);
+    take_log();
+    EXPECT_EQ(heap.live_blocks, before) << "allocation " << failures;
+  }
+  EXPECT_GE(failures, 3);  // The context, the plan and its runner at the least.
+}
+
+TEST_F(Endurance, AHundredThousandRunsAllocateNothing) {
+  SampleCall call;
+  const AlignedBytes planned(256);
+  call.planned_scratch = {{planned.data(), planned.size()}};
+  call.temp_allocator = nullptr;
+  ASSERT_EQ(call.init(), Error::Ok);
+  const long before = heap.allocations;
+  for (int run = 0; run < 100'000; ++run) ASSERT_EQ(call.execute(), Error::Ok);
+  EXPECT_EQ(heap.allocations, before);
+  EXPECT_TRUE(call.has_right_outputs());
+}
+
+TEST_F(Endurance, MemoryIsFlatOverAThousandLoads) {
+  ASSERT_TRUE(KeptModel().runs_right());
+  take_log();
+  const long before = heap.live_blocks;
+  for (int load = 0; load < 1000; ++load) ASSERT_TRUE(KeptModel().runs_right());
+  EXPECT_EQ(heap.live_blocks, before);
+}
+
+TEST_F(Endurance, EightThreadsEachLoadAndRunTheirOwnMethod) {
+  std::vector<int> right(8);
+  std::vector<std::thread> threads;
+  threads.reserve(right.size());
+  for (int& count : right) {
+    threads.emplace_back([&count] {
+      KeptModel model;
+      for (int run = 0; run < 1250; ++run) count += model.runs_right();
+    });
+  }
+  for (std::thread& thread : threads) thread.join();
+  EXPECT_EQ(right, std::vector<int>(8, 1250));
+}
+
+}  // namespace
+}  // namespace neutronkit::test

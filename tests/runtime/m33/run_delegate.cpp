@@ -1,0 +1,136 @@
+// Runs one delegate call on bare metal. In the working folder it reads payload.bin, shapes.txt (a
+// line for each contiguous int8 argument: its rank, then its sizes) and the inputs 0.bin, 1.bin...,
+// and writes the outputs under the numbers that follow.
+#include <executorch/runtime/backend/interface.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <optional>
+
+#include "NeutronDriver.h"
+
+// The wheel has no ExecuTorch library for this core. These six definitions are all that the
+// delegate needs of one.
+namespace executorch::runtime {
+
+Backend registered_backend;
+
+Error register_backend(const Backend& backend) {
+  registered_backend = backend;
+  return Error::Ok;
+}
+
+void runtime_abort() {
+  std::exit(3);
+}
+
+BackendInterface::~BackendInterface() = default;
+
+etensor::TensorImpl::TensorImpl(ScalarType type, ssize_t dim, SizesType* sizes, void* data,
+                                DimOrderType* dim_order, StridesType* strides,
+                                TensorShapeDynamism dynamism, DeviceType device_type,
+                                DeviceIndex device_index)
+    : sizes_(sizes),
+      dim_order_(dim_order),
+      strides_(strides),
+      data_(data),
+      dim_(dim),
+      numel_(1),
+      type_(type),
+      shape_dynamism_(dynamism),
+      device_(device_type, device_index) {
+  for (ssize_t axis = 0; axis < dim; ++axis) numel_ *= sizes[axis];
+}
+
+size_t etensor::TensorImpl::nbytes() const {
+  return numel_;
+}
+
+ssize_t etensor::TensorImpl::element_size() const {
+  return 1;
+}
+
+}  // namespace executorch::runtime
+
+namespace {
+
+namespace et = executorch::runtime;
+
+constexpr size_t kMaxArguments = 8;
+
+struct Argument {
+  int32_t sizes[6];
+  uint8_t data[1 << 14];
+  std::optional<executorch::aten::TensorImpl> tensor;
+  et::EValue value;
+};
+
+Argument arguments[kMaxArguments];
+alignas(16) uint8_t payload[1 << 18];
+alignas(16) uint8_t method_pool[512];
+alignas(16) uint8_t temp_pool[1 << 17];
+
+void check(bool condition, const char* step, int code = 0) {
+  if (condition) return;
+  std::printf("%s failed with %d\n", step, code);
+  std::exit(1);
+}
+
+size_t transfer(const char* name, uint8_t* data, size_t size, bool write) {
+  FILE* file = std::fopen(name, write ? "wb" : "rb");
+  check(file != nullptr, name);
+  size = write ? std::fwrite(data, 1, size, file) : std::fread(data, 1, size, file);
+  std::fclose(file);
+  return size;
+}
+
+void transfer_argument(size_t index, bool write) {
+  const char name[] = {static_cast<char>('0' + index), '.', 'b', 'i', 'n', '\0'};
+  const size_t bytes = arguments[index].tensor->nbytes();
+  check(bytes <= sizeof(Argument::data), name);
+  check(transfer(name, arguments[index].data, bytes, write) == bytes, name);
+}
+
+size_t read_shapes(et::EValue** args) {
+  FILE* file = std::fopen("shapes.txt", "r");
+  check(file != nullptr, "shapes.txt");
+  size_t count = 0;
+  for (int rank; count < kMaxArguments && std::fscanf(file, "%d", &rank) == 1; ++count) {
+    Argument& argument = arguments[count];
+    for (int axis = 0; axis < rank; ++axis) std::fscanf(file, "%" SCNd32, &argument.sizes[axis]);
+    argument.tensor.emplace(executorch::aten::ScalarType::Char, rank, argument.sizes,
+                            argument.data);
+    argument.value = executorch::aten::Tensor(&*argument.tensor);
+    args[count] = &argument.value;
+  }
+  std::fclose(file);
+  return count;
+}
+
+}  // namespace
+
+int main() {
+  et::FreeableBuffer buffer(payload, transfer("payload.bin", payload, sizeof payload, false),
+                            nullptr);
+  et::EValue* args[kMaxArguments];
+  const size_t count = read_shapes(args);
+  const size_t input_count = payload[2];
+  for (size_t index = 0; index < input_count; ++index) transfer_argument(index, false);
+
+  const et::BackendInterface* backend = et::registered_backend.backend;
+  check(backend != nullptr && !backend->is_available(), "registration");
+  check(neutronInit() == ENONE && backend->is_available(), "neutronInit");
+  et::MemoryAllocator method_allocator(sizeof method_pool, method_pool);
+  et::BackendInitContext init_context(&method_allocator);
+  const auto handle = backend->init(init_context, &buffer, {});
+  check(handle.ok(), "init", static_cast<int>(handle.error()));
+  et::MemoryAllocator temp_allocator(sizeof temp_pool, temp_pool);
+  et::BackendExecutionContext context(nullptr, &temp_allocator);
+  const et::Error error = backend->execute(context, *handle, {args, count});
+  check(error == et::Error::Ok, "execute", static_cast<int>(error));
+  backend->destroy(*handle);
+
+  for (size_t index = input_count; index < count; ++index) transfer_argument(index, true);
+  std::printf("%u\n", static_cast<unsigned>(method_allocator.used_size()));
+  return neutronDeinit();
+}

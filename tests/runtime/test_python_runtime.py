@@ -1,0 +1,73 @@
+"""The delegate within Python: through nk.load, and through ExecuTorch's stock runtime."""
+
+import numpy as np
+import pytest
+import torch
+from executorch.devtools import Inspector
+from executorch.runtime import Runtime
+from support.exported import export
+from torch import nn
+
+import neutronkit as nk
+from neutronkit import _core
+
+
+def test_the_kept_file_still_gives_tflite_micros_bytes(kept, isa):
+    method = Runtime.get().load_program(kept.path).load_method("forward")
+    stock = method.execute([torch.from_numpy(x) for x in kept.inputs])
+    for outputs in (nk.load(kept.path).run(*kept.inputs), stock):
+        for found, expected in zip(outputs, kept.outputs, strict=True):
+            np.testing.assert_array_equal(np.asarray(found), expected)
+
+
+def test_the_delegates_reason_reaches_the_exception(kept, monkeypatch):
+    def load(data, **options):
+        program = Runtime.get().load_program(data, backend_options={"NeutronBackend": options})
+        return program.load_method("forward")
+
+    data = kept.path.read_bytes()
+    load(data, timeout_seconds=5)
+    with pytest.raises(RuntimeError, match="timeout_seconds must be a positive integer"):
+        load(data, timeout_seconds=-5)
+    with pytest.raises(RuntimeError, match="format version 9, and this delegate reads version 1"):
+        load(data.replace(b"NKop\x01", b"NKop\x09"))
+    monkeypatch.setenv("NEUTRONKIT_ISA", "neon")
+    with pytest.raises(RuntimeError, match="category UNSUPPORTED.*NEUTRONKIT_ISA"):
+        load(data)
+
+
+def test_bad_payloads_are_errors_in_python():
+    with pytest.raises(nk.Error, match="ends within its headers"):
+        _core.parse_payload(b"")
+    with pytest.raises(nk.Error, match="one entry for each layout flag"):
+        _core.write_payload(
+            b"", b"", channels_last_inputs=[True], channels_last_outputs=[], input_map=[0, 1]
+        )
+
+
+def test_the_inspector_shows_kernel_times_against_the_models_operators(tmp_path):
+    model = nn.Sequential(nn.Conv2d(16, 64, 5), nn.MaxPool2d(28), nn.Flatten(), nn.Linear(64, 4))
+    sample = (torch.randn(1, 16, 32, 32),)
+    result = export(model, [sample], use_profiling=True).result
+    program = Runtime.get().load_program(
+        result.buffer, enable_etdump=True, debug_buffer_size=1 << 22
+    )
+    method = program.load_method("forward")
+    for _ in range(5):
+        method.execute(sample)
+    program.write_etdump_result_to_file(str(tmp_path / "run.etdump"), str(tmp_path / "debug.bin"))
+    result.program.get_etrecord().save(tmp_path / "model.etrecord")
+
+    inspector = Inspector(str(tmp_path / "run.etdump"), etrecord=str(tmp_path / "model.etrecord"))
+
+    events = [e for block in inspector.event_blocks for e in block.events if e.is_delegated_op]
+    assert [event.delegate_debug_identifier for event in events] == list(range(len(events)))
+    assert all(len(event.perf_data.raw) == 5 for event in events)
+    # A kernel that only changes the layout is charged to the operator that needs it.
+    names = (name for event in events for name in event.op_types)
+    operators = list(dict.fromkeys(name for name in names if name.startswith("aten")))
+    for name, part in zip(operators, ("convolution", "max_pool2d", "linear"), strict=True):
+        assert part in name
+    assert all(event.op_types for event in events[:-1])
+    assert sum(event.perf_data.min for event in events[:-1]) > 0
+    assert events[-1].op_types == []  # The closing event.
