@@ -15,6 +15,9 @@ namespace {
 
 using x86::Format;
 
+// Weights of this size stay in an L2 cache from one run to the next, beside the activations.
+constexpr uint32_t kCachedWeightBytes = 512 * 1024;
+
 // The value that holds a tensor.
 struct Held {
   uint32_t value = kNoTensor;
@@ -53,6 +56,10 @@ class Scheduler {
         convolution(instruction, routing.route);
       }
       schedule_.steps.back().finished = ++finished_;
+    }
+    if (program_.header->weight_bytes > kCachedWeightBytes) {
+      for (size_t i = 0; i < dense_layers_.size(); ++i)
+        dense_layers_[i]->fetch_ahead(*dense_layers_[(i + 1) % dense_layers_.size()]);
     }
     return std::move(schedule_);
   }
@@ -133,7 +140,9 @@ class Scheduler {
         conv.op.window = padding->window;
       }
       input = staged(input);
-      run = running(std::make_shared<const x86::DenseLayer>(target_, conv, input.format, format));
+      dense_layers_.push_back(
+          std::make_shared<x86::DenseLayer>(target_, conv, input.format, format));
+      run = running(dense_layers_.back());
     }
 
     // These kernels write past the end, so an output reaches the caller through the arena.
@@ -199,6 +208,7 @@ class Scheduler {
   std::vector<Routing> routings_;
   std::vector<Wish> wishes_;
   std::vector<Held> held_;
+  std::vector<std::shared_ptr<x86::DenseLayer>> dense_layers_;
   uint32_t finished_ = 0;
   Schedule schedule_;
 };

@@ -135,70 +135,102 @@ void drop_empty_steps(std::vector<int32_t>& steps, std::vector<int8_t>& weights)
   weights.resize(steps.size() * step_bytes);
 }
 
+// From [step][channel][8] to the two vectors a step of Target::paired.
+void pair_up(std::vector<int8_t>& weights, int lanes) {
+  const std::vector<int8_t> source = weights;
+  for (size_t word = 0; word < weights.size() / 4; ++word) {
+    const size_t lane = word % lanes;
+    const size_t vector = word / lanes;
+    const size_t channel = vector / 2 * lanes + (lane ^ vector % 2);
+    std::copy_n(&source[channel * 8 + lane % 2 * 4], 4, &weights[word * 4]);
+  }
+}
+
+enum class Kind { kBroadcast, kPaired, kLengthwise };
+
 struct Tiling {
+  Kind kind = Kind::kBroadcast;
   int fold = 1;
   int rows = 1;
   int groups = 1;  // The blocks are shared out evenly; the first groups take any that remain.
   double cycles = std::numeric_limits<double>::infinity();
-  int lengthwise = -1;  // Which of those kernels, if any.
 };
 
-constexpr double kDotLatency = 5;
+// How a group of `channels` is computed.
+struct Shape {
+  DenseKernel kernel;  // Null if there is none.
+  int step_bytes;
+  int room;  // The channels that its weights are padded to.
+};
 
-// A model of a core that starts two vector operations and two loads a cycle.
-double tile_cycles(const Target& target, int rows, int blocks, double steps) {
-  constexpr double kCachedWeightBytes = 32 * 1024;
-  constexpr double kUncachedBytesPerCycle = 20;
-  const double sums = rows * blocks;
-  const double step_bytes = blocks * weight_bytes(target);
-  double step = target.wide_weights ? (4 * sums + 2 * rows) / 3
-                                    : std::max({sums / 2, (rows + blocks + 1) * 0.6, kDotLatency});
-  if (steps * step_bytes > kCachedWeightBytes) {
-    step = std::max(step, step_bytes / kUncachedBytesPerCycle);
+Shape shape_of(const Target& target, Kind kind, int rows, int channels) {
+  const int blocks = divide_up(channels, target.lanes);
+  if (kind == Kind::kBroadcast)
+    return {target.dense[blocks - 1][rows - 1], 4, blocks * target.lanes};
+  if (kind == Kind::kPaired)
+    return {blocks == 1 ? target.paired[rows - 1] : nullptr, 8, target.lanes};
+  for (int index = 0; index < kLengthwiseKernels && rows == 1; ++index) {
+    const int room = kLengthwiseChannels[index];
+    if (room >= channels) return {target.lengthwise[index], target.lanes * 4, room};
   }
-  return steps * (step + 0.3) + sums + rows * 0.3 + 8;
+  return {nullptr, target.lanes * 4, 0};
 }
 
-Tiling best_tiling(const Target& target, const Folded& folded) {
-  const int32_t widest = std::min(folded.channels(), kMaxDenseBlocks * target.lanes);
-  const auto steps = static_cast<double>(folded.steps(0, widest, 4).size());
+// A model of Ice Lake's core, which starts two 512-bit operations but little more than one such
+// load a cycle. It ranks the tiles well enough elsewhere.
+double tile_cycles(const Target& target, const Shape& shape, int rows, double steps) {
+  constexpr double kDotLatency = 6;
+  constexpr double kCachedWeightBytes = 32 * 1024;
+  constexpr double kUncachedBytesPerCycle = 20;
+  const double vectors = shape.room * shape.step_bytes / (target.lanes * 4.0);
+  const double sums = rows * vectors;
+  const double load = target.lanes > 8 ? 0.9 : 0.5;
+  double step = target.wide_weights ? (4 * sums + 2 * rows) / 3
+                                    : std::max({sums / 2, (rows + vectors) * load, kDotLatency});
+  if (steps * vectors * weight_bytes(target) > kCachedWeightBytes) {
+    step = std::max(step, vectors * weight_bytes(target) / kUncachedBytesPerCycle);
+  }
+  const double merging = shape.step_bytes > 8 ? sums + 8 : 0;
+  return steps * (step + 0.5) + sums * 1.3 + merging + rows * 0.3 + 8;
+}
+
+Tiling best_tiling(const Target& target, const Folded& folded, Kind kind) {
+  const int lanes = target.lanes;
+  const int32_t widest = std::min(folded.channels(), kMaxDenseBlocks * lanes);
+  const Shape sample = shape_of(target, kind, 1, widest);
+  if (kind != Kind::kBroadcast && sample.kernel == nullptr) return {};
+  const auto steps = static_cast<double>(folded.steps(0, widest, sample.step_bytes).size());
   Tiling best;
-  for (int blocks = std::min(kMaxDenseBlocks, folded.blocks()); blocks > 0; --blocks) {
-    const int groups = divide_up(folded.blocks(), blocks);
-    const int narrow = folded.blocks() / groups;
-    const int wider_groups = folded.blocks() % groups;
+  for (int most = std::min(kMaxDenseBlocks, folded.blocks()); most > 0; --most) {
+    const int groups = divide_up(folded.blocks(), most);
+    const int blocks = divide_up(folded.blocks(), groups);
+    const int narrower = groups * blocks - folded.blocks();
     for (int rows = std::min(kMaxDenseRows, folded.pixels()); rows > 0; --rows) {
-      if (target.dense[blocks - 1][rows - 1] == nullptr) continue;
-      const double cycles = divide_up(folded.pixels(), rows) *
-                            (wider_groups * tile_cycles(target, rows, narrow + 1, steps) +
-                             (groups - wider_groups) * tile_cycles(target, rows, narrow, steps));
-      if (cycles < best.cycles) best = {folded.fold(), rows, groups, cycles};
+      const Shape shape = shape_of(target, kind, rows, std::min(widest, blocks * lanes));
+      if (shape.kernel == nullptr) continue;
+      double cycles = (groups - narrower) * tile_cycles(target, shape, rows, steps);
+      if (narrower > 0) {
+        cycles += narrower * tile_cycles(target, shape_of(target, kind, rows, (blocks - 1) * lanes),
+                                         rows, steps);
+      }
+      cycles *= divide_up(folded.pixels(), rows);
+      if (cycles < best.cycles) best = {kind, folded.fold(), rows, groups, cycles};
     }
   }
   return best;
 }
 
-Tiling lengthwise_tiling(const Target& target, const Folded& folded) {
-  for (int index = 0; index < kLengthwiseKernels; ++index) {
-    const int channels = kLengthwiseChannels[index];
-    if (target.lengthwise[index] == nullptr || channels < folded.channels()) continue;
-    const auto steps =
-        static_cast<double>(folded.steps(0, folded.channels(), target.lanes * 4).size());
-    const double step =
-        target.wide_weights ? channels * 1.5 + 1 : std::max(channels * 0.6, kDotLatency);
-    return {1, 1, 1, folded.pixels() * (steps * step + channels * 2 + 16), index};
-  }
-  return {};
-}
-
 Tiling choose_tiling(const Target& target, const Convolution& conv, Strides input, Format output) {
-  Tiling best = lengthwise_tiling(target, Folded(conv, input, target.lanes, 1));
+  Tiling best;
   const int32_t most =
       output.planar ? 1 : kMaxDenseBlocks * target.lanes / conv.op.window.out_channels;
   for (int fold = 1; fold <= std::max(most, 1); ++fold) {
     const Folded folded(conv, input, target.lanes, fold);
-    const Tiling tiling = folded.possible() ? best_tiling(target, folded) : Tiling{};
-    if (tiling.cycles < best.cycles) best = tiling;
+    if (!folded.possible()) continue;
+    for (const Kind kind : {Kind::kBroadcast, Kind::kPaired, Kind::kLengthwise}) {
+      const Tiling tiling = best_tiling(target, folded, kind);
+      if (tiling.cycles < best.cycles) best = tiling;
+    }
   }
   return best;
 }
@@ -274,32 +306,45 @@ DenseLayer::DenseLayer(const Target& target, const Convolution& conv, Format inp
     const int32_t first = block * lanes;
     const int32_t last = std::min(first + blocks * lanes, folded.channels());
     Group& group = groups_[(index + 1) % tiling.groups];
-    const bool lengthwise = tiling.lengthwise >= 0;
-    const int width = lengthwise ? lanes * 4 : 4;
-    const int room = lengthwise ? kLengthwiseChannels[tiling.lengthwise] : blocks * lanes;
-    group.kernel = lengthwise ? target.lengthwise[tiling.lengthwise]
-                              : target.dense[blocks - 1][tiling.rows - 1];
+    const Shape shape = shape_of(target, tiling.kind, tiling.rows, last - first);
+    group.kernel = shape.kernel;
     group.output_offset = block * output_strides.block_stride;
-    group.steps = folded.steps(first, last, width);
-    std::vector<int8_t> weights = folded.weights(first, last, room, group.steps, width);
+    group.steps = folded.steps(first, last, shape.step_bytes);
+    std::vector<int8_t> weights =
+        folded.weights(first, last, shape.room, group.steps, shape.step_bytes);
     drop_empty_steps(group.steps, weights);
+    if (tiling.kind == Kind::kPaired) pair_up(weights, lanes);
     const size_t vectors = weights.size() / lanes / 4;
     group.steps.push_back(-1);
 
     const size_t constant_bytes = static_cast<size_t>(blocks) * kConstantVectors * lanes * 4;
-    group.packed = AlignedBytes(constant_bytes + vectors * weight_bytes(target));
+    group.packed_bytes = constant_bytes + vectors * weight_bytes(target);
+    group.packed = AlignedBytes(group.packed_bytes);
     uint8_t* packed = group.packed.data();
     pack_weights(target, weights.data(), vectors, packed + constant_bytes);
     std::vector<Sums> sums;
     for (int32_t c = first; c < last; ++c) sums.push_back(conv.sums(c % w.out_channels));
     group.job = {row_offsets_.data(),
                  group.steps.data(),
-                 packed,
                  packed + constant_bytes,
-                 output_strides,
+                 packed,
+                 0,
                  pack_constants(sums.data(), last - first, conv.op.output, lanes, packed),
+                 output_strides,
                  finish_of(conv.op.output, output)};
     block += blocks;
+  }
+}
+
+void DenseLayer::fetch_ahead(const DenseLayer& next) {
+  constexpr size_t kMostPerStep = 128;  // The hardware fetches the second line of a pair.
+  const size_t tiles = std::min(band_tiles_, tiles_.size());
+  for (size_t index = 0; index < groups_.size(); ++index) {
+    Group& group = groups_[index];
+    const Group& upcoming = index + 1 < groups_.size() ? groups_[index + 1] : next.groups_.front();
+    group.job.upcoming = upcoming.job.requantizer.constants;
+    group.job.upcoming_stride = static_cast<ptrdiff_t>(
+        std::min<size_t>(upcoming.packed_bytes / (tiles * (group.steps.size() - 1)), kMostPerStep));
   }
 }
 

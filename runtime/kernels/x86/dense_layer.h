@@ -29,6 +29,10 @@ class DenseLayer {
   DenseLayer(const DenseLayer&) = delete;
   DenseLayer& operator=(const DenseLayer&) = delete;
 
+  // Has this layer's last kernel fetch the first weights of `next` while it runs, as each kernel
+  // does for the one after it. That pays once a model's weights no longer all stay in the L2 cache.
+  void fetch_ahead(const DenseLayer& next);
+
   void run(const uint8_t* input, uint8_t* output) const;
 
  private:
@@ -39,6 +43,7 @@ class DenseLayer {
     int32_t output_offset;
     std::vector<int32_t> steps;
     AlignedBytes packed;
+    size_t packed_bytes;
   };
 
   std::vector<Group> groups_;

@@ -252,10 +252,9 @@ DepthwiseLayer::DepthwiseLayer(const Target& target, const Convolution& conv, Fo
     for (int lane = 0; lane < lanes && geometry.channel_of(block, lane) < w.in_channels; ++lane) {
       sums.push_back(conv.sums(geometry.channel_of(block, lane)));
     }
-    blocks_.push_back({packed, block * input_strides.block_stride,
-                       block * output_strides.block_stride,
-                       pack_constants(sums.data(), static_cast<int>(sums.size()), conv.op.output,
-                                      lanes, packed)});
+    blocks_.push_back(
+        {pack_constants(sums.data(), static_cast<int>(sums.size()), conv.op.output, lanes, packed),
+         block * input_strides.block_stride, block * output_strides.block_stride});
   }
 
   geometry.fill_permutations(job_);

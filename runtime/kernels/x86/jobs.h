@@ -13,11 +13,24 @@ namespace neutronkit::x86 {
 
 constexpr int kMaxVectorBytes = 64;
 
-// How sums become outputs; requantize.h explains the three.
-enum class Rounding : uint8_t { kOneFma, kTwoFmas, kIntegers };
+// How sums become outputs, cheapest first; requantize.h explains them.
+enum class Rounding : uint8_t { kOneFma, kTwoFmas, kClampedFmas, kIntegers };
+
+// The bits of 1.5 * 2^23, to which the FMAs add the flipped output.
+constexpr int32_t kFloatOfZeroOutput = 0x4B400000;
 
 // Each block has this many vectors of constants. The first is what its sums start from.
 constexpr int kConstantVectors = 5;
+
+constexpr int kMaxDenseRows = 10;
+constexpr int kMaxDenseBlocks = 4;
+
+// For the blocks of one tile.
+struct Requantizer {
+  const uint8_t* constants;  // [block][kConstantVectors]
+  Rounding blocks[kMaxDenseBlocks];
+  Rounding dearest;
+};
 
 // What may follow saturation to unsigned bytes: a narrower clamp, then an exclusive or.
 struct Finish {
@@ -43,17 +56,15 @@ struct Tiles {
   const Tile* end;
 };
 
-constexpr int kMaxDenseRows = 10;
-constexpr int kMaxDenseBlocks = 4;
-
 // A few blocks of a dense convolution's output channels. Each step multiplies four input bytes.
 struct DenseJob {
   const int32_t* row_offsets;  // Of each pixel's window, from its tile's.
   const int32_t* steps;        // Offsets within a window: at least one, then a negative number.
-  const uint8_t* constants;    // [block][kConstantVectors]
   const uint8_t* weights;      // [step][block][lane][4]
+  const uint8_t* upcoming;     // Weights to fetch meanwhile, `upcoming_stride` bytes at each step.
+  ptrdiff_t upcoming_stride;
+  Requantizer requantizer;
   Strides output;
-  Rounding rounding;
   Finish finish;
 };
 using DenseKernel = void (*)(const DenseJob&, Tiles, const uint8_t* input, uint8_t* output);
@@ -75,9 +86,9 @@ constexpr DepthwiseForm kDepthwiseForms[] = {{1, 1, 1}, {1, 1, 2}, {3, 1, 2}, {3
 constexpr int kDepthwiseFormCount = sizeof(kDepthwiseForms) / sizeof(DepthwiseForm);
 
 struct DepthwiseBlock {
-  const uint8_t* constants;  // Followed by the weights: [pass][tap][column][lane][4].
-  int32_t input, output;     // Offsets.
-  Rounding rounding;
+  Requantizer
+      requantizer;  // Its constants are followed by the weights: [pass][tap][column][lane][4].
+  int32_t input, output;  // Offsets.
 };
 
 struct DepthwiseJob {
@@ -131,6 +142,9 @@ struct Target {
   bool permutes_bytes;
   // Null where the tile does not fit in registers.
   DenseKernel dense[kMaxDenseBlocks][kMaxDenseRows];
+  // For a single block, with steps of eight bytes, and so half the loads. Each step has two vectors
+  // of weights. Lane i of both takes half i % 2 of the bytes; in the second it is channel i ^ 1.
+  DenseKernel paired[kMaxDenseRows];
   DenseKernel lengthwise[kLengthwiseKernels];
   DepthwiseKernel depthwise[kDepthwiseFormCount][kMaxDepthwiseRows];
   void (*add)(const AddJob&, const uint8_t* a, const uint8_t* b, uint8_t* output);

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <cstring>
 #include <optional>
-#include <vector>
 
 #include "runtime/kernels/fixed_point.h"
 
@@ -41,13 +40,15 @@ struct Stairs {
 };
 
 Stairs stairs_between(const Sums& sums, int bottom, int top) {
-  const int64_t unit = int64_t{1} << -sums.rescale.shift;
+  const int left = std::max(sums.rescale.shift, 0);
+  const int64_t unit = int64_t{1} << (left - sums.rescale.shift);
   Stairs stairs{bottom + 1, top - bottom, {}};
   for (int i = 0; i < stairs.count; ++i) {
     const int level = stairs.first + i;
     const int64_t product = level * unit - unit / 2 + static_cast<int>(level <= 0 && unit > 1);
-    stairs.at[i] =
-        divide_up(product * (int64_t{1} << 31) - (1 << 30), sums.rescale.multiplier) - sums.bias;
+    stairs.at[i] = divide_up(product * (int64_t{1} << 31) - (1 << 30),
+                             int64_t{sums.rescale.multiplier} << left) -
+                   sums.bias;
   }
   return stairs;
 }
@@ -86,9 +87,11 @@ std::optional<Line> fit_offset(const Stairs& stairs, const int64_t* levels, floa
     const int64_t whole = middle + (i % 2 == 0 ? -i / 2 : i / 2 + 1);
     const auto first = static_cast<int64_t>((static_cast<double>(whole) + low) * per_level) + 1;
     const double fraction = static_cast<double>(first) * slope - static_cast<double>(whole);
-    if (fraction > low && fraction < high && first > kBinade && first + span < 2 * kBinade &&
-        std::abs(levels[0] - whole) <= 2 * kBinade) {
-      return Line{first - stairs.at[0], scale, static_cast<float>(levels[0] - whole)};
+    if (fraction <= low || fraction >= high) continue;
+    const auto offset = static_cast<float>(levels[0] - whole);
+    if (first > kBinade && first + span < 2 * kBinade &&
+        static_cast<int64_t>(offset) == levels[0] - whole) {
+      return Line{first - stairs.at[0], scale, offset};
     }
   }
   return std::nullopt;
@@ -134,21 +137,24 @@ LaneConstants constants_of(Rounding rounding, const Line& first, const Line& sec
            bits_of(first.offset), bits_of(second.scale), bits_of(second.offset)}};
 }
 
-// Whether the extreme sums still are positive floats, and their results still fit in the low word.
-// Past the binade a sum's float moves at another pace, but it keeps its direction.
-bool ends_fit(const LaneConstants& lane, const Sums& sums, int lowest, int highest) {
+// Checks the extreme sums, which should give the flipped outputs `lowest` and `highest`, or
+// anything beyond if that is -1. Past the binade a sum's float moves at another pace, but in the
+// same direction.
+std::optional<LaneConstants> with_ends_checked(LaneConstants lane, const Sums& sums, int lowest,
+                                               int highest) {
   const auto result = [&](int64_t sum) {
     const float value = std::fma(float_of(lane.words[0] + static_cast<uint32_t>(sum)),
                                  float_of(lane.words[1]), float_of(lane.words[2]));
     return std::fma(value, float_of(lane.words[3]), float_of(lane.words[4])) -
            static_cast<float>(kZero);
   };
-  if (sums.highest - sums.lowest >= 1 << 28) return false;
   const float low = result(sums.lowest);
   const float high = result(sums.highest);
-  // An end that stops short of the clamp must not be carried over a step that it cannot reach.
-  return (lowest < 0 ? low >= INT16_MIN : low == static_cast<float>(lowest)) &&
-         (highest < 0 ? high <= INT16_MAX : high == static_cast<float>(highest));
+  if ((lowest >= 0 && low != static_cast<float>(lowest)) ||
+      (highest >= 0 && high != static_cast<float>(highest)))
+    return std::nullopt;
+  if (low < INT16_MIN || high > INT16_MAX) lane.rounding = Rounding::kClampedFmas;
+  return lane;
 }
 
 LaneConstants in_integers(const Sums& sums, const OutputRange& range) {
@@ -172,9 +178,10 @@ Sums sums_of(const Channel& channel, const int8_t* weights, int32_t count, int32
 }
 
 LaneConstants fit_requantization(const Sums& sums, const OutputRange& range) {
-  constexpr int64_t kSafe = INT32_MAX - 256;
-  if (sums.rescale.shift > 0 || sums.bias + sums.lowest < -kSafe ||
-      sums.bias + sums.highest > kSafe) {
+  // Nothing may wrap, and a sum's bits must remain those of a positive, finite float.
+  const int64_t safe = (INT32_MAX - 256) >> std::max(sums.rescale.shift, 0);
+  if (sums.bias + sums.lowest < -safe || sums.bias + sums.highest > safe ||
+      sums.highest - sums.lowest >= 1 << 28) {
     return in_integers(sums, range);
   }
   const auto output = [&](int64_t sum) -> int {
@@ -183,8 +190,6 @@ LaneConstants fit_requantization(const Sums& sums, const OutputRange& range) {
   const int bottom = output(sums.lowest);
   const int top = output(sums.highest);
   if (bottom == top) {
-    // The float stays finite for any sum that is allowed, so it is multiplied away.
-    if (sums.highest - sums.lowest >= 1 << 28) return in_integers(sums, range);
     return constants_of(Rounding::kOneFma, {kZero, 0, static_cast<float>(kZero + 128 + top)},
                         kIdentity);
   }
@@ -193,51 +198,52 @@ LaneConstants fit_requantization(const Sums& sums, const OutputRange& range) {
   const int zero_point = range.zero_point + 128;
   const int shift = -sums.rescale.shift;
   const double slope = std::ldexp(sums.rescale.multiplier, -31 - shift);
-  const auto proved = [&](const LaneConstants& lane) {
-    return ends_fit(lane, sums, bottom == range.min ? -1 : bottom + 128,
-                    top == range.max ? -1 : top + 128);
+  const auto proved = [&](Rounding rounding, const Line& first, const Line& second) {
+    return with_ends_checked(constants_of(rounding, first, second), sums,
+                             bottom == range.min ? -1 : bottom + 128,
+                             top == range.max ? -1 : top + 128);
   };
   int64_t levels[255];
   for (int i = 0; i < stairs.count; ++i) levels[i] = kZero + zero_point + stairs.first + i;
   if (const auto line = fit_line(stairs, levels, slope)) {
-    const LaneConstants lane = constants_of(Rounding::kOneFma, *line, kIdentity);
-    if (proved(lane)) return lane;
+    if (const auto lane = proved(Rounding::kOneFma, *line, kIdentity)) return *lane;
   }
 
   // The reference's own divisor gives the right kink. Its neighbours give nearly that, and each
   // rounds the first scale differently, which is another chance to fit.
-  constexpr int kMaxDivisorShift = 13;
-  constexpr int kDivisors = 16;
-  const int nearest = 1 << std::min(shift, kMaxDivisorShift);
+  // A divisor's stairs must all fit in the binade.
+  constexpr int kDivisors = 32;
+  int nearest = 1 << std::clamp(shift, 0, 21);
+  while (int64_t{nearest} * std::max(-stairs.first + 1, stairs.first + stairs.count) > kBinade / 3)
+    nearest /= 2;
   for (int i = 0; i < kDivisors; ++i) {
     const int divisor = nearest + (i % 2 == 0 ? i / 2 : -i / 2 - 1);
     if (divisor < 2) continue;
     const auto division = fit_division(stairs, divisor, zero_point, levels);
     const auto line = division ? fit_line(stairs, levels, slope * divisor) : std::nullopt;
     if (!division || !line) continue;
-    const LaneConstants lane = constants_of(Rounding::kTwoFmas, *line, *division);
-    if (proved(lane)) return lane;
+    if (const auto lane = proved(Rounding::kTwoFmas, *line, *division)) return *lane;
   }
   return in_integers(sums, range);
 }
 
-Rounding pack_constants(const Sums* sums, int count, const OutputRange& range, int lanes,
-                        uint8_t* constants) {
-  std::vector<LaneConstants> fitted;
-  Rounding rounding = Rounding::kOneFma;
-  for (int i = 0; i < count && rounding != Rounding::kIntegers; ++i) {
-    fitted.push_back(fit_requantization(sums[i], range));
-    rounding = std::max(rounding, fitted.back().rounding);
-  }
-  for (int i = 0; i < count; ++i) {
-    const LaneConstants lane =
-        rounding == Rounding::kIntegers ? in_integers(sums[i], range) : fitted[i];
+Requantizer pack_constants(const Sums* sums, int count, const OutputRange& range, int lanes,
+                           uint8_t* constants) {
+  Requantizer requantizer{constants, {}, Rounding::kOneFma};
+  const auto write = [&](int i, const LaneConstants& lane) {
     for (int vector = 0; vector < kConstantVectors; ++vector) {
       const int word = (i / lanes * kConstantVectors + vector) * lanes + i % lanes;
       std::memcpy(constants + word * sizeof(uint32_t), &lane.words[vector], sizeof(uint32_t));
     }
+    Rounding& block = requantizer.blocks[i / lanes];
+    block = std::max(block, lane.rounding);
+    requantizer.dearest = std::max(requantizer.dearest, block);
+  };
+  for (int i = 0; i < count; ++i) write(i, fit_requantization(sums[i], range));
+  for (int i = 0; i < count; ++i) {
+    if (requantizer.blocks[i / lanes] == Rounding::kIntegers) write(i, in_integers(sums[i], range));
   }
-  return rounding;
+  return requantizer;
 }
 
 }  // namespace neutronkit::x86

@@ -8,7 +8,8 @@
 //
 // The reference rounds twice, the second time away from zero, which puts a kink at zero that one
 // line cannot follow. Channels with steps on both sides of it take a second FMA, which has that
-// kink. Channels that neither form fits keep the integer arithmetic.
+// kink. Those whose results might overflow the word are clamped too. The few that nothing fits keep
+// the integer arithmetic.
 #pragma once
 
 #include <cstdint>
@@ -30,15 +31,15 @@ Sums sums_of(const Channel& channel, const int8_t* weights, int32_t count, int32
 
 // What a lane holds in each of its block's vectors of constants.
 struct LaneConstants {
-  Rounding rounding;  // The cheapest that suits. A lane of kOneFma also suits kTwoFmas.
+  Rounding rounding;  // The cheapest that suits. The words suit the dearer FMA forms too.
   uint32_t words[kConstantVectors];
 };
 
 // The result is the flipped output; beyond the bounds of `range`, anything further out in int16.
 LaneConstants fit_requantization(const Sums& sums, const OutputRange& range);
 
-// Writes the constants of `count` lanes, padded to whole blocks, and returns their joint rounding.
-Rounding pack_constants(const Sums* sums, int count, const OutputRange& range, int lanes,
-                        uint8_t* constants);
+// Writes the constants of `count` lanes, padded to whole blocks.
+Requantizer pack_constants(const Sums* sums, int count, const OutputRange& range, int lanes,
+                           uint8_t* constants);
 
 }  // namespace neutronkit::x86

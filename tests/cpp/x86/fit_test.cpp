@@ -17,7 +17,9 @@ int fitted_output(const LaneConstants& lane, const OutputRange& range, int64_t s
   const auto word = [&](int index) { return std::bit_cast<float>(lane.words[index]); };
   float value = std::bit_cast<float>(lane.words[0] + static_cast<uint32_t>(sum));
   value = std::fma(value, word(1), word(2));
-  if (lane.rounding == Rounding::kTwoFmas) value = std::fma(value, word(3), word(4));
+  if (lane.rounding != Rounding::kOneFma) value = std::fma(value, word(3), word(4));
+  if (lane.rounding == Rounding::kClampedFmas)
+    value = std::clamp(value, 0x1.8p23F, 0x1.8p23F + 255);
   const auto low_word = static_cast<int16_t>(std::bit_cast<uint32_t>(value));
   return std::clamp(low_word - 128, range.min, range.max);
 }
@@ -42,7 +44,7 @@ testing::AssertionResult agree(const LaneConstants& lane, const Sums& sums,
 }
 
 TEST(Requantization, FittedLanesStepWhereTheReferenceDoes) {
-  int counts[3] = {};
+  int counts[4] = {};
   for (uint32_t seed = 0; seed < 6000; ++seed) {
     Dice dice(seed);
     const int32_t reach = 1 << dice.between(2, 27);
@@ -56,7 +58,7 @@ TEST(Requantization, FittedLanesStepWhereTheReferenceDoes) {
     if (lane.rounding == Rounding::kIntegers) continue;
     ASSERT_TRUE(agree(lane, sums, range, sums.lowest, sums.highest)) << "seed " << seed;
   }
-  for (const int count : counts) EXPECT_GT(count, 300);
+  for (const int count : counts) EXPECT_GT(count, 100);
 }
 
 TEST(Requantization, OrdinaryChannelsSeldomNeedIntegers) {

@@ -15,6 +15,7 @@ struct Avx512 {
   static constexpr int kBytes = 64;
   static constexpr int kWeightBytes = 64;
   static constexpr bool kPermutesBytes = true;
+  static constexpr bool kLoadsAreScarce = true;
   static constexpr int kDepthwiseSums = 16;
   static constexpr bool dense_tile_fits(int rows, int blocks) { return rows * blocks <= 24; }
 
@@ -24,6 +25,12 @@ struct Avx512 {
     std::memcpy(&lane, from, sizeof(lane));
     return splat(lane);
   }
+  NK_INLINE static Vector broadcast_pair(const uint8_t* from) {
+    int64_t lanes = 0;
+    std::memcpy(&lanes, from, sizeof(lanes));
+    return _mm512_set1_epi64(lanes);
+  }
+  NK_INLINE static Vector swap_pairs(Vector v) { return _mm512_rol_epi64(v, 32); }
   NK_INLINE static Vector load(const uint8_t* from) { return _mm512_loadu_si512(from); }
   NK_INLINE static void store(uint8_t* to, Vector v) { _mm512_storeu_si512(to, v); }
   NK_INLINE static Vector load_first(const uint8_t* from, int count) {
@@ -80,8 +87,8 @@ struct Avx512 {
   NK_INLINE static Vector clamp_bytes(Vector v, Vector low, Vector high) {
     return _mm512_min_epu8(_mm512_max_epu8(v, low), high);
   }
-  NK_INLINE static Vector clamp_to_int8(Vector v) {
-    return _mm512_min_epi32(_mm512_max_epi32(v, _mm512_set1_epi32(INT8_MIN)), splat(INT8_MAX));
+  NK_INLINE static Vector clamp(Vector v, int32_t low, int32_t high) {
+    return _mm512_min_epi32(_mm512_max_epi32(v, splat(low)), splat(high));
   }
   NK_INLINE static Vector multiply_q31(Vector a, Vector b) {
     const auto product = [](Vector x, Vector y) {

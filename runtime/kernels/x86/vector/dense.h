@@ -6,42 +6,68 @@
 
 namespace neutronkit::x86 {
 
-template <class Isa, int Rows, int Blocks>
+// Adds the products of a tile's windows and `Vectors` vectors of weights a step to `sums`.
+template <class Isa, int Rows, int Vectors, bool Paired>
+NK_INLINE void accumulate(typename Isa::Vector (&sums)[Rows * Vectors], const DenseJob& job,
+                          const Tile& tile, const uint8_t* input, const uint8_t*& upcoming) {
+  const int32_t* pattern = job.row_offsets + tile.pattern;
+  ptrdiff_t offsets[Rows] = {};
+  NK_UNROLL for (int row = 1; row < Rows; ++row) offsets[row] = pattern[row];
+  const uint8_t* window = input + tile.input;
+  asm("" : "+r"(window));
+  const uint8_t* packed = job.weights;
+  const int32_t* step = job.steps;
+  ptrdiff_t offset = *step;
+  do {
+    typename Isa::Weights weights[Vectors];
+    NK_UNROLL for (int i = 0; i < Vectors; ++i, packed += Isa::kWeightBytes) {
+      weights[i] = Isa::weights(packed);
+    }
+    if constexpr (Vectors > 2) {
+      __builtin_prefetch(upcoming, 0, 2);
+      upcoming += job.upcoming_stride;
+    }
+    const uint8_t* bytes = window + offset;
+    asm("" : "+r"(bytes));  // One addition per step, not one per row.
+    NK_UNROLL for (int row = 0; row < Rows; ++row) {
+      typename Isa::Vector broadcast;
+      if constexpr (Paired) {
+        broadcast = Isa::broadcast_pair(bytes + offsets[row]);
+      } else {
+        broadcast = Isa::broadcast(bytes + offsets[row]);
+      }
+      const auto operand = Isa::operand(broadcast);
+      NK_UNROLL for (int i = 0; i < Vectors; ++i)
+          Isa::dot(sums[row * Vectors + i], operand, weights[i]);
+    }
+    offset = *++step;
+  } while (offset >= 0);
+}
+
+template <class Isa, int Rows, int Blocks, bool Paired = false>
 void dense(const DenseJob& job, Tiles tiles, const uint8_t* input, uint8_t* output) {
   constexpr int kCount = Rows * Blocks;
   const typename Isa::Packer packer;
+  const uint8_t* upcoming = job.upcoming;
   for (const Tile* tile = tiles.begin; tile != tiles.end; ++tile) {
     typename Isa::Vector sums[kCount];
     NK_UNROLL for (int block = 0; block < Blocks; ++block) {
-      const auto start = constant<Isa>(job.constants, block, 0);
+      const auto start = constant<Isa>(job.requantizer.constants, block, 0);
       NK_UNROLL for (int row = 0; row < Rows; ++row) sums[row * Blocks + block] = start;
     }
-    ptrdiff_t offsets[Rows] = {};
-    NK_UNROLL for (int row = 1; row < Rows; ++row) {
-      offsets[row] = job.row_offsets[tile->pattern + row];
+    if constexpr (Paired) {
+      typename Isa::Vector halves[2 * Rows];
+      NK_UNROLL for (int i = 0; i < 2 * Rows; ++i) halves[i] =
+          i % 2 == 0 ? sums[i / 2] : Isa::splat(0);
+      accumulate<Isa, Rows, 2, true>(halves, job, *tile, input, upcoming);
+      NK_UNROLL for (int row = 0; row < Rows; ++row) {
+        sums[row] = Isa::add(halves[2 * row], Isa::swap_pairs(halves[2 * row + 1]));
+      }
+    } else {
+      accumulate<Isa, Rows, Blocks, false>(sums, job, *tile, input, upcoming);
     }
 
-    const uint8_t* window = input + tile->input;
-    const uint8_t* packed = job.weights;
-    const int32_t* step = job.steps;
-    ptrdiff_t offset = *step;
-    do {
-      typename Isa::Weights weights[Blocks];
-      NK_UNROLL for (int block = 0; block < Blocks; ++block, packed += Isa::kWeightBytes) {
-        weights[block] = Isa::weights(packed);
-      }
-      const uint8_t* bytes = window + offset;
-      asm("" : "+r"(bytes));  // One addition per step, not one per row.
-      NK_UNROLL for (int row = 0; row < Rows; ++row) {
-        const auto operand = Isa::operand(Isa::broadcast(bytes + offsets[row]));
-        NK_UNROLL for (int block = 0; block < Blocks; ++block) {
-          Isa::dot(sums[row * Blocks + block], operand, weights[block]);
-        }
-      }
-      offset = *++step;
-    } while (offset >= 0);
-
-    requantize<Isa, Blocks>(sums, job.constants, job.rounding);
+    requantize<Isa, Blocks>(sums, job.requantizer);
     uint8_t* out = output + tile->output;
     const ptrdiff_t pixel_stride = job.output.pixel_stride;
     const ptrdiff_t block_stride = job.output.block_stride;
@@ -78,8 +104,9 @@ void lengthwise(const DenseJob& job, Tiles tiles, const uint8_t* input, uint8_t*
         sums[c] = Isa::add_pairs(sums[c], c + merged < Channels ? sums[c + merged] : Isa::splat(0));
       }
     }
-    typename Isa::Vector total[] = {Isa::add(sums[0], constant<Isa>(job.constants, 0, 0))};
-    requantize<Isa, 1>(total, job.constants, job.rounding);
+    typename Isa::Vector total[] = {
+        Isa::add(sums[0], constant<Isa>(job.requantizer.constants, 0, 0))};
+    requantize<Isa, 1>(total, job.requantizer);
     store_blocks<Isa, 1, 1>(
         packer, job.finish, [&](int) NK_INLINE_LAMBDA { return total[0]; },
         [&](int) { return output + tile->output; });

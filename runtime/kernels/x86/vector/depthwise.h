@@ -21,10 +21,10 @@ void depthwise(const DepthwiseJob& job, Tiles tiles, const uint8_t* input, uint8
   for (const DepthwiseBlock* block = job.blocks; block != job.blocks_end; ++block) {
     for (const Tile* tile = tiles.begin; tile != tiles.end; ++tile) {
       typename Isa::Vector sums[kCount];
-      const auto start = constant<Isa>(block->constants, 0, 0);
+      const auto start = constant<Isa>(block->requantizer.constants, 0, 0);
       NK_UNROLL for (int i = 0; i < kCount; ++i) sums[i] = start;
 
-      const uint8_t* packed = block->constants + kConstantVectors * Isa::kBytes;
+      const uint8_t* packed = block->requantizer.constants + kConstantVectors * Isa::kBytes;
       const uint64_t* masks = job.masks + tile->pattern;
       const int32_t* pass = job.passes;
       do {
@@ -47,7 +47,7 @@ void depthwise(const DepthwiseJob& job, Tiles tiles, const uint8_t* input, uint8
         }
       } while (++pass != job.passes_end);
 
-      requantize<Isa, 1>(sums, block->constants, block->rounding);
+      requantize<Isa, 1>(sums, block->requantizer);
       uint8_t* out = output + block->output + tile->output;
       const ptrdiff_t row_stride = job.output_row_stride;
       const ptrdiff_t column_stride = job.output_column_stride;

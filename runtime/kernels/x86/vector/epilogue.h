@@ -12,29 +12,45 @@ NK_INLINE auto constant(const uint8_t* constants, int block, int index) {
   return Isa::load(constants + (block * kConstantVectors + index) * Isa::kBytes);
 }
 
-// `apply` of fixed_point.h. Few blocks need it, so it stays out of line.
+// The dearer roundings. Few blocks need them, so they stay out of line.
 template <class Isa>
-[[gnu::noinline]] void requantize_in_integers(uint8_t* sums, int count, int blocks,
-                                              const uint8_t* constants) {
-  for (int i = 0; i < count; ++i, sums += Isa::kBytes) {
-    const auto at = [&](int index) { return constant<Isa>(constants, i % blocks, index); };
-    const auto product = Isa::multiply_q31(Isa::shift_left(Isa::load(sums), at(1)), at(2));
-    const auto value = Isa::add(Isa::rounding_shift(product, at(3)), at(4));
-    Isa::store(sums, Isa::add(Isa::clamp_to_int8(value), Isa::splat(128)));
+[[gnu::noinline]] void requantize_in_memory(uint8_t* sums, int count, int blocks,
+                                            const Requantizer& requantizer) {
+  for (int block = 0; block < blocks; ++block) {
+    const auto at = [&](int index) { return constant<Isa>(requantizer.constants, block, index); };
+    const typename Isa::Vector constants[] = {at(1), at(2), at(3), at(4)};
+    const auto update = [&](auto function) {
+      for (int i = block; i < count; i += blocks) {
+        Isa::store(sums + i * Isa::kBytes, function(Isa::load(sums + i * Isa::kBytes)));
+      }
+    };
+    if (requantizer.blocks[block] == Rounding::kIntegers) {
+      update([&](auto sum) {  // As `apply` of fixed_point.h.
+        sum = Isa::multiply_q31(Isa::shift_left(sum, constants[0]), constants[1]);
+        sum = Isa::add(Isa::rounding_shift(sum, constants[2]), constants[3]);
+        return Isa::add(Isa::clamp(sum, INT8_MIN, INT8_MAX), Isa::splat(128));
+      });
+    } else {
+      update([&](auto sum) {
+        Isa::fma(sum, constants[0], constants[1]);
+        Isa::fma(sum, constants[2], constants[3]);
+        return Isa::clamp(sum, kFloatOfZeroOutput, kFloatOfZeroOutput + UINT8_MAX);
+      });
+    }
   }
 }
 
 // Leaves each output, not yet saturated, in the low word of its lane. Sum i is of block i % Blocks.
 template <class Isa, int Blocks, int Count>
-NK_INLINE void requantize(typename Isa::Vector (&sums)[Count], const uint8_t* constants,
-                          Rounding rounding) {
-  if (NK_UNLIKELY(rounding == Rounding::kIntegers)) {
+NK_INLINE void requantize(typename Isa::Vector (&sums)[Count], const Requantizer& requantizer) {
+  if (NK_UNLIKELY(requantizer.dearest > Rounding::kTwoFmas)) {
     alignas(Isa::kBytes) uint8_t spilled[Count * Isa::kBytes];
     NK_UNROLL for (int i = 0; i < Count; ++i) Isa::store(spilled + i * Isa::kBytes, sums[i]);
-    requantize_in_integers<Isa>(spilled, Count, Blocks, constants);
+    requantize_in_memory<Isa>(spilled, Count, Blocks, requantizer);
     NK_UNROLL for (int i = 0; i < Count; ++i) sums[i] = Isa::load(spilled + i * Isa::kBytes);
     return;
   }
+  const uint8_t* constants = requantizer.constants;
   const auto multiply_add = [&](int index) NK_INLINE_LAMBDA {
     NK_UNROLL for (int block = 0; block < Blocks; ++block) {
       const auto scale = constant<Isa>(constants, block, index);
@@ -43,7 +59,7 @@ NK_INLINE void requantize(typename Isa::Vector (&sums)[Count], const uint8_t* co
     }
   };
   multiply_add(1);
-  if (rounding == Rounding::kTwoFmas) multiply_add(3);
+  if (requantizer.dearest == Rounding::kTwoFmas) multiply_add(3);
 }
 
 template <class Isa>

@@ -15,6 +15,12 @@ constexpr DenseKernel dense_kernel() {
   return nullptr;
 }
 
+template <class Isa, int Rows>
+constexpr DenseKernel paired_kernel() {
+  if constexpr (Isa::kLoadsAreScarce) return dense<Isa, Rows, 1, true>;
+  return nullptr;
+}
+
 template <class Isa, int Channels>
 constexpr DenseKernel lengthwise_kernel() {
   if constexpr (Channels <= Isa::kLanes) return lengthwise<Isa, Channels>;
@@ -42,6 +48,7 @@ constexpr Target make_target(std::integer_sequence<int, I...>, std::integer_sequ
   ((target.depthwise[J / kMaxDepthwiseRows][J % kMaxDepthwiseRows] =
         depthwise_kernel<Isa, J / kMaxDepthwiseRows, J % kMaxDepthwiseRows + 1>()),
    ...);
+  ((target.paired[I % kMaxDenseRows] = paired_kernel<Isa, I % kMaxDenseRows + 1>()), ...);
   ((target.lengthwise[K] = lengthwise_kernel<Isa, kLengthwiseChannels[K]>()), ...);
   target.add = add<Isa>;
   target.pad = pad<Isa>;

@@ -17,6 +17,7 @@ struct Ymm {
   static constexpr int kLanes = 8;
   static constexpr int kBytes = 32;
   static constexpr bool kPermutesBytes = false;
+  static constexpr bool kLoadsAreScarce = false;
   static constexpr int kDepthwiseSums = 10;
 
   NK_INLINE static Vector splat(uint32_t lane) { return _mm256_set1_epi32(static_cast<int>(lane)); }
@@ -71,8 +72,8 @@ struct Ymm {
   NK_INLINE static Vector clamp_bytes(Vector v, Vector low, Vector high) {
     return _mm256_min_epu8(_mm256_max_epu8(v, low), high);
   }
-  NK_INLINE static Vector clamp_to_int8(Vector v) {
-    return _mm256_min_epi32(_mm256_max_epi32(v, _mm256_set1_epi32(INT8_MIN)), splat(INT8_MAX));
+  NK_INLINE static Vector clamp(Vector v, int32_t low, int32_t high) {
+    return _mm256_min_epi32(_mm256_max_epi32(v, splat(low)), splat(high));
   }
   NK_INLINE static Vector multiply_q31(Vector a, Vector b) {
     const auto product = [](Vector x, Vector y) {
