@@ -190,7 +190,10 @@ class Rebuilder {
     const ValueId image = placements_[op.inputs[0]].unreshaped;
     const Dims& shape = old_[image].shape;
     const Placement& placement = placements_[image];
-    if (!weights.constant || cost(image, identity_permutation(shape.size())) == 0) return false;
+    if (!weights.constant ||
+        same_bytes(shape, placement.order, identity_permutation(shape.size()))) {
+      return false;
+    }
 
     // The trailing axes that make up a row must also be the trailing ones in memory.
     Dims row_axes = identity_permutation(shape.size());

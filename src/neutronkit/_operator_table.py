@@ -1,13 +1,16 @@
 """What is delegated, and under which limits: read from the entries that do the work."""
 
 import inspect
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
 from torch._ops import OpOverload
 
 from neutronkit import _core
+from neutronkit._files import atomic_write
 from neutronkit._operators import ENTRIES
 from neutronkit._rewrites import REWRITES, VIEW_REWRITES
 
@@ -54,9 +57,7 @@ def rewritten_operators() -> list[Rewritten]:
     return sorted(rows, key=lambda row: row.operators)
 
 
-def markdown() -> str:
-    """The tables of docs/operators.md."""
-
+def _markdown() -> str:
     def line(names: Iterable[str], *cells: str) -> str:
         return f"| {' | '.join((', '.join(f'`{name}`' for name in names), *cells))} |"
 
@@ -86,3 +87,15 @@ def _names(operators: Iterable[OpOverload]) -> tuple[str, ...]:
 
 def _summary(function: Callable[..., object]) -> str:
     return " ".join((inspect.getdoc(function) or "").split())
+
+
+def update_page(page: str) -> str:
+    """The page, with fresh tables between its two marks."""
+    before, start, rest = page.partition("<!-- generated -->")
+    _, end, after = rest.partition("<!-- end -->")
+    return f"{before}{start}\n{_markdown()}\n{end}{after}"
+
+
+if __name__ == "__main__":
+    path = Path(sys.argv[1])
+    atomic_write(path, update_page(path.read_text("utf-8")).encode())

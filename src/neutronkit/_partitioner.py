@@ -15,9 +15,9 @@ from torch.fx import Node
 from neutronkit import _backend, _core
 from neutronkit._exclusions import Exclusions
 from neutronkit._lowering.build import Builder, is_channels_last, lower_steps
-from neutronkit._lowering.qdq import Constants, input_of
+from neutronkit._lowering.qdq import Constants, input_of, is_dequantize
 from neutronkit._lowering.steps import Step, find_step, starts_step
-from neutronkit._nodes import arguments
+from neutronkit._nodes import arguments, emit, tensor_of
 from neutronkit._sources import Refusal, record_refusal, refusals_of
 from neutronkit._target import NeutronTargetSpec
 
@@ -65,6 +65,20 @@ class NeutronPartitioner(Partitioner):  # type: ignore[misc]
         # Given the real constants, each partition is shown to this before it is settled. It
         # returns a reason for each node, by name, that must stay on the CPU after all.
         self.review = _backend.reviewer(compile_spec)
+
+    def transform_for_pre_decomposition(self, exported_program: ExportedProgram) -> ExportedProgram:
+        """Makes the input of `linear` contiguous: else it decomposes into `bmm` and a float bias."""
+        graph = exported_program.graph
+        for node in graph.find_nodes(op="call_function", target=aten.linear.default):
+            x = input_of(node)
+            if is_dequantize(x) and tensor_of(x).dim() > 2 and not tensor_of(x).is_contiguous():
+                with graph.inserting_before(node):
+                    copy = emit(
+                        graph, node, aten.clone.default, x, memory_format=torch.contiguous_format
+                    )
+                node.replace_input_with(x, copy)
+        exported_program.graph_module.recompile()
+        return exported_program
 
     def ops_to_not_decompose(
         self, ep: ExportedProgram

@@ -30,7 +30,7 @@ def test_operator_is_delegated_and_matches_pytorch(family, name):
     assert not [str(r) for r in refusals if r.source.module.split(".")[1:2] == [name]]
     outputs, places = results(family)
     on_device, quantized, in_float = (each[places[name]] for each in outputs)
-    assert_close(on_device, quantized, 3)
+    assert_close(on_device, quantized, 2, exported(family).output_scales[places[name]])
     assert_close(on_device, in_float, 8)
 
 
@@ -43,4 +43,4 @@ def test_family_is_one_partition_that_equals_tflite_micro(family, rng):
 
 def test_operator_page_is_up_to_date():
     page = (Path(__file__).parents[2] / "docs" / "operators.md").read_text()
-    assert _operator_table.markdown() in page, "regenerate it as its last section says"
+    assert _operator_table.update_page(page) == page, "regenerate it as its last section says"

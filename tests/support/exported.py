@@ -16,7 +16,7 @@ from torch.utils._pytree import tree_leaves
 import neutronkit as nk
 from neutronkit._backend import compiled_partitions
 from neutronkit._lowering.build import lower_steps
-from neutronkit._lowering.qdq import Constants, input_of
+from neutronkit._lowering.qdq import Constants, input_of, is_dequantize
 from neutronkit._lowering.steps import find_step, starts_step
 from neutronkit._sources import refusals_of, source_of
 from support.tflm import run_tflite_micro
@@ -82,6 +82,12 @@ class Exported:
     def refusals(self):
         return refusals_of(self.program)
 
+    @property
+    def output_scales(self):
+        """None for an output that is computed in float."""
+        outputs = self.result.quantized.graph.output_node().args[0]
+        return [node.args[1] if is_dequantize(node) else None for node in outputs]
+
     def cpu_operators(self):
         """Besides quantize and dequantize."""
         operators = self.result.program.executorch_program.execution_plan[0].operators
@@ -113,18 +119,18 @@ def export(model, samples=None, count=4, **options):
     return Exported(model, samples, result)
 
 
-def assert_close(actual, expected, steps):
-    """Each output is within so many 255ths of the range that int8 must cover for it."""
+def assert_close(actual, expected, steps, scales=None):
+    """A step is the output's scale if that is given, else a 255th of the expected range."""
     for index, (found, wanted) in enumerate(zip(actual, expected, strict=True)):
         assert found.shape == wanted.shape, f"output {index}"
-        step = (max(wanted.max(), 0) - min(wanted.min(), 0)) / 255
+        step = (scales and scales[index]) or (max(wanted.max(), 0) - min(wanted.min(), 0)) / 255
         worst = np.abs(found.astype(np.float64) - wanted).max()
         assert worst <= steps * step * 1.01, f"output {index} is {worst / step:.1f} steps off"
 
 
 def assert_matches(exported, to_quantized=2, to_float=6):
     on_device, quantized, in_float = exported.run()
-    assert_close(on_device, quantized, to_quantized)
+    assert_close(on_device, quantized, to_quantized, exported.output_scales)
     assert_close(on_device, in_float, to_float)
 
 

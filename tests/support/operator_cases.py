@@ -86,6 +86,8 @@ def products():
         "linear": layer(nn.Linear(9, 5), (3, 9)),
         "linear_rank_1": layer(nn.Linear(9, 5), (9,)),
         "linear_rank_3_relu": layer(nn.Sequential(nn.Linear(9, 5, bias=False), nn.ReLU()), SIGNAL),
+        "linear_transposed": Case(lambda x, m: m(x.mT.contiguous()), SIGNAL, m=nn.Linear(4, 5)),
+        "matmul_by_constants": Case(lambda x, w: x @ w, IMAGE, w=torch.randn(4, 6, 2)),
         "linear_plus_constant": Case(
             lambda x, m, c: m(x) + c, (3, 9), m=nn.Linear(9, 5), c=torch.randn(5)
         ),
@@ -133,6 +135,8 @@ def pools():
         "adaptive_max": layer(nn.AdaptiveMaxPool2d(1)),
         "adaptive_max_1d": layer(nn.AdaptiveMaxPool1d(1), SIGNAL),
         "nearest": layer(nn.Upsample(scale_factor=(2, 4))),
+        "nearest_rounded": layer(nn.Upsample(scale_factor=2.1)),
+        "nearest_exact": layer(nn.Upsample(scale_factor=2, mode="nearest-exact")),
         "nearest_1d": layer(nn.Upsample(scale_factor=2), SIGNAL),
         "bilinear": layer(nn.Upsample(size=(14, 12), mode="bilinear")),
         "bilinear_corners": layer(nn.Upsample(size=(13, 21), mode="bilinear", align_corners=True)),

@@ -20,7 +20,7 @@ from neutronkit._lowering.qdq import (
 )
 from neutronkit._nodes import aten_operator, is_float, is_static, is_tensor, result_of, tensor_of
 from neutronkit._operators import ENTRIES, Entry, entry_of
-from neutronkit._operators.movement import clone, permute, reshape
+from neutronkit._operators.movement import clone, expand, permute, reshape
 from neutronkit._operators.substitutes import no_such_operator
 from neutronkit._sources import why_in_float
 
@@ -50,7 +50,7 @@ def lowering_entry(node: Node) -> Entry | None:
 def constant_chain(node: Node, constants: Constants) -> list[Node]:
     """If the node is a dequantized constant, perhaps rearranged, the nodes back to that."""
     chain = [node]
-    while (entry := lowering_entry(chain[-1])) and entry.lower in (permute, reshape, clone):
+    while (entry := lowering_entry(chain[-1])) and entry.lower in (clone, expand, permute, reshape):
         chain.append(input_of(chain[-1]))
     last = chain[-1]
     dequantizes = is_dequantize(last) or is_channel_dequantize(last)

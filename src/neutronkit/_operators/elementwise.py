@@ -56,8 +56,7 @@ def relu(site: Site, x: Value) -> Value:
     aten.clamp.default,
     aten.hardtanh.default,
     rule=Rule.CLAMPS,
-    tflite="RELU6, RELU_N1_TO_1, RELU_0_TO_1, MINIMUM, MAXIMUM",
-    limits=["clamp"],
+    tflite="RELU6, MINIMUM, MAXIMUM",
     never_idle_alone=True,
 )
 def clamp(site: Site, x: Value, low: float | None, high: float | None) -> Value:
@@ -71,6 +70,7 @@ def clamp(site: Site, x: Value, low: float | None, high: float | None) -> Value:
 
 @lowers(aten.leaky_relu.default, rule=Rule.OWN_SCALE, tflite="LEAKY_RELU")
 def leaky_relu(site: Site, x: Value, slope: float) -> Value:
+    """The slope is not negative."""
     return site.graph.unary("leaky_relu", x, site.output, slope)
 
 

@@ -70,7 +70,6 @@ def clone(site: Site, x: Value, *_: object) -> Value:
     ],
     rule=Rule.MOVES,
     tflite="TRANSPOSE",
-    limits=["permute"],
 )
 def permute(site: Site, x: Value, dims: list[int]) -> Value:
     moved = [dim % len(dims) for dim in dims if x.shape[dim] > 1]
@@ -98,7 +97,7 @@ def select(site: Site, x: Value, dim: int, index: int) -> Value:
     return site.graph.reshape(site.graph.slice(x, dim, start, start + 1), site.shape)
 
 
-@lowers(aten.cat.default, rule=Rule.MOVES, tflite="CONCATENATION", limits=["concat"])
+@lowers(aten.cat.default, rule=Rule.MOVES, tflite="CONCATENATION")
 def cat(site: Site, parts: list[Value], dim: int) -> Value:
     """All parts share one scale."""
     site.idle = len(parts) == 1
@@ -110,7 +109,6 @@ def cat(site: Site, parts: list[Value], dim: int) -> Value:
     captured=[aten.expand.default],
     rule=Rule.MOVES,
     tflite="CONCATENATION",
-    limits=["expand"],
 )
 def expand(site: Site, x: Value, *_: object) -> Value:
     site.idle = torch.Size(site.shape).numel() == torch.Size(x.shape).numel()
@@ -122,7 +120,7 @@ def constant_pad(site: Site, x: Value, amounts: list[int], value: float) -> Valu
     return pad(site, x, amounts, "constant", value)
 
 
-@lowers(aten.pad.default, rule=Rule.MOVES, tflite="PAD, PADV2, MIRROR_PAD", limits=["pad"])
+@lowers(aten.pad.default, rule=Rule.MOVES, tflite="PAD, PADV2, MIRROR_PAD")
 def pad(
     site: Site,
     x: Value,

@@ -10,27 +10,25 @@ from neutronkit._operators.entry import Rule, Site, lowers
 aten = torch.ops.aten
 
 
-@lowers(
-    aten.mean.dim, rule=Rule.SAME_SCALE, tflite="MEAN", limits=["reduce"], never_idle_alone=True
-)
+@lowers(aten.mean.dim, rule=Rule.SAME_SCALE, tflite="MEAN", never_idle_alone=True)
 def mean(site: Site, x: Value, dim: list[int] | None, keepdim: bool, dtype: object) -> Value:
     """Over any axes."""
     return _reduce(site, "mean", x, dim, keepdim)
 
 
-@lowers(aten.sum.dim_IntList, rule=Rule.OWN_SCALE, tflite="SUM", limits=["reduce"])
+@lowers(aten.sum.dim_IntList, rule=Rule.OWN_SCALE, tflite="SUM, FULLY_CONNECTED")
 def total(site: Site, x: Value, dim: list[int] | None, keepdim: bool, dtype: object) -> Value:
     """Over any axes."""
     return _reduce(site, "sum", x, dim, keepdim)
 
 
-@lowers(aten.amax.default, rule=Rule.SAME_SCALE, tflite="REDUCE_MAX", limits=["reduce"])
+@lowers(aten.amax.default, rule=Rule.SAME_SCALE, tflite="REDUCE_MAX")
 def amax(site: Site, x: Value, dim: list[int], keepdim: bool) -> Value:
     """Over any axes."""
     return _reduce(site, "max", x, dim, keepdim)
 
 
-@lowers(aten.amin.default, rule=Rule.SAME_SCALE, tflite="REDUCE_MIN", limits=["reduce"])
+@lowers(aten.amin.default, rule=Rule.SAME_SCALE, tflite="REDUCE_MIN")
 def amin(site: Site, x: Value, dim: list[int], keepdim: bool) -> Value:
     """Over any axes."""
     return _reduce(site, "min", x, dim, keepdim)

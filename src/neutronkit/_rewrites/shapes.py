@@ -167,6 +167,22 @@ def flip(ops: Rewriter, x: Node, dims: list[int]) -> Node | None:
     return x
 
 
+@rewrites(aten.upsample_nearest2d.vec, aten._upsample_nearest_exact2d.vec)
+def upsample(
+    ops: Rewriter, x: Node, size: list[int] | None, factors: list[float] | None
+) -> Node | None:
+    if not is_static(x):
+        return None
+    old, new = tensor_of(x).shape[-2:], tensor_of(ops.node).shape[-2:]
+    ratios = [after / before for before, after in zip(old, new, strict=True)]
+    if ops.node.target == aten.upsample_nearest2d.vec:
+        # If the size doubles, PyTorch ignores a factor such as 2.1; ExecuTorch's kernel does not.
+        repeats = factors not in (None, ratios) and set(ratios) <= {1, 2}
+    else:
+        repeats = factors in (None, ratios) and all(ratio.is_integer() for ratio in ratios)
+    return ops(aten.upsample_nearest2d.vec, x, list(new), None) if repeats else None
+
+
 @rewrites(aten.upsample_nearest1d.vec)
 def upsample_1d(
     ops: Rewriter, x: Node, size: list[int] | None, factors: list[float] | None
