@@ -10,24 +10,11 @@ from neutronkit._pte import read_pte
 
 CROSS = {"CMAKE_TOOLCHAIN_FILE": ROOT / "cmake/cortex-m33.cmake", "CMAKE_BUILD_TYPE": "MinSizeRel"}
 HEADERS = EXECUTORCH / "include"
-QEMU = [
-    "qemu-system-arm",
-    "-M",
-    "mps2-an505",
-    "-display",
-    "none",
-    "-monitor",
-    "none",
-    "-serial",
-    "null",
-    "-nic",
-    "none",
-    "-semihosting-config",
-    "enable=on,target=native",
-    "-icount",
-    "shift=7,align=off,sleep=off",
-    "-kernel",
-]
+QEMU = (
+    *("qemu-system-arm", "-M", "mps2-an505", "-display", "none", "-monitor", "none"),
+    *("-serial", "null", "-nic", "none", "-semihosting-config", "enable=on,target=native"),
+    *("-icount", "shift=7,align=off,sleep=off", "-kernel"),
+)
 
 
 @pytest.fixture(scope="module")
@@ -90,7 +77,8 @@ def test_a_transpose_takes_at_most_two_and_a_half_instructions_a_byte(programs):
 def test_the_delegate_is_under_4500_bytes(package, tmp_path):
     libraries = [package / f"lib/libneutronkit_{name}.a" for name in ("delegate", "format")]
     alone = tmp_path / "delegate.o"
-    run("arm-none-eabi-ld", "-r", "--gc-sections", "-u", "neutronkitRegisterDelegate", *libraries, "-o", alone)  # fmt: skip
+    root = ("-u", "neutronkitRegisterDelegate")
+    run("arm-none-eabi-ld", "-r", "--gc-sections", *root, *libraries, "-o", alone)
     assert not [name for name in undefined_symbols(alone) if "10neutronkit" in name]
     text_bytes = int(run("arm-none-eabi-size", alone).splitlines()[1].split()[0])
     print(f"{text_bytes} bytes of code and constants")
@@ -100,8 +88,9 @@ def test_the_delegate_is_under_4500_bytes(package, tmp_path):
 def test_the_runtime_needs_no_heap_exceptions_rtti_or_posix(package):
     needed = undefined_symbols(*package.glob("lib/*.a"))
     assert "memcpy" in needed
-    forbidden = r"(m|c|re|_)alloc$|^free$|^_Zn[wa]|^_Zd[la]|__cxa_|__gxx_|_Unwind|__throw|^_ZTI|printf|atexit"
-    assert not [name for name in needed if re.search(forbidden, name)]
+    heap = r"(m|c|re|_)alloc$|^free$|^_Zn[wa]|^_Zd[la]|printf|atexit"
+    exceptions_and_rtti = r"__cxa_|__gxx_|_Unwind|__throw|^_ZTI"
+    assert not [name for name in needed if re.search(f"{heap}|{exceptions_and_rtti}", name)]
 
     sources = [path for path in (ROOT / "runtime").rglob("*") if path.suffix in (".h", ".cpp")]
     posix = re.compile(r"#include <(sys/.*|unistd.h|pthread.h|fcntl.h|strings.h)>")

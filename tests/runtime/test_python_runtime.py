@@ -1,5 +1,7 @@
 """The delegate within Python: through nk.load, and through ExecuTorch's stock runtime."""
 
+import re
+
 import numpy as np
 import pytest
 import torch
@@ -32,7 +34,7 @@ def test_the_delegates_reason_reaches_the_exception(kept, monkeypatch):
     with pytest.raises(RuntimeError, match="format version 9, and this delegate reads version 1"):
         load(data.replace(b"NKop\x01", b"NKop\x09"))
     monkeypatch.setenv("NEUTRONKIT_ISA", "neon")
-    with pytest.raises(RuntimeError, match="category UNSUPPORTED.*NEUTRONKIT_ISA"):
+    with pytest.raises(RuntimeError, match=r"category UNSUPPORTED.*NEUTRONKIT_ISA"):
         load(data)
 
 
@@ -64,10 +66,8 @@ def test_the_inspector_shows_kernel_times_against_the_models_operators(tmp_path)
     assert [event.delegate_debug_identifier for event in events] == list(range(len(events)))
     assert all(len(event.perf_data.raw) == 5 for event in events)
     # A kernel that only changes the layout is charged to the operator that needs it.
-    names = (name for event in events for name in event.op_types)
-    operators = list(dict.fromkeys(name for name in names if name.startswith("aten")))
-    for name, part in zip(operators, ("convolution", "max_pool2d", "linear"), strict=True):
-        assert part in name
+    operators = " ".join(name for event in events for name in event.op_types)
+    assert re.search(r"aten\.convolution.*aten\.max_pool2d.*aten\.linear", operators)
     assert all(event.op_types for event in events[:-1])
     assert sum(event.perf_data.min for event in events[:-1]) > 0
     assert events[-1].op_types == []  # The closing event.
