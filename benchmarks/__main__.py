@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks.timing import DATA, cpu_name
 
-PARTS = ("tflite", "pte", "overheads", "export")
+PARTS = ("tflite", "pte", "overheads", "scaling", "export")
 
 
 def main() -> int:
@@ -33,6 +33,10 @@ def main() -> int:
         from benchmarks import overheads
 
         met &= overheads.run(arguments.seconds)
+    if "scaling" in parts:
+        from benchmarks import scaling
+
+        met &= scaling.run()
     if "pte" in parts:
         from benchmarks import pte_models
 
