@@ -106,7 +106,7 @@ class Caller {
     }
   }
 
-  nb::object run(const nb::args& given) {
+  nb::object run(const nb::tuple& given) {
     nb::tuple arrays = given;
     if (!all_match(arrays)) {
       arrays = nb::tuple(conform_(given));
@@ -239,8 +239,7 @@ void bind_caller(nb::module_& module) {
       .def(nb::init<nb::object, const std::vector<Spec>&, const std::vector<Spec>&, nb::callable,
                     bool>(),
            "engine"_a, "inputs"_a, "outputs"_a, "conform"_a, "stateful"_a)
-      .def("run", &Caller::run,
-           "Run one sample: an array or a tensor for each input. Returns a list of new arrays.")
+      .def("_run", &Caller::run)
       .def("_run_packed", &Caller::run_packed);
 }
 

@@ -53,6 +53,10 @@ class Model(_core.Caller):
     def outputs(self) -> tuple[TensorInfo, ...]:
         return self._outputs
 
+    def run(self, *inputs: Any) -> list[Array]:
+        """Run one sample: an array or a tensor for each input. The outputs are new arrays."""
+        return self._run(inputs)
+
     def run_batch(self, *inputs: Any, threads: int | None = None) -> list[Array]:
         """Run many samples, on all cores by default. The results are those of `run`, in order.
 

@@ -65,7 +65,7 @@ def test_a_channels_last_method_takes_tensors_and_arrays_in_any_layout(pte, x):
 def test_state_lasts_over_runs_and_batches_but_not_over_pickling(pte):
     model, ones = nk.load(pte, method="total"), np.ones((5000, 1), np.float32)
     assert model.run(ones[0]) == [3]
-    assert_array_equal(model.run_batch(ones, threads=4)[0], 4 + np.arange(5000))
+    assert_array_equal(model.run_batch(ones, threads=4)[0][:, 0], 4 + np.arange(5000))
     assert pickle.loads(pickle.dumps(model)).run(ones[0]) == [3]
 
 
