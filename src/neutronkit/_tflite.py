@@ -236,7 +236,9 @@ def _operator_table(operator: "OperatorRecord", opcode_index: int) -> Any:
     )
     if operator["options_type"] != "NONE":
         table.builtinOptionsType = getattr(schema.BuiltinOptions, operator["options_type"])
-        table.builtinOptions = getattr(schema, operator["options_type"] + "T")(**operator["options"])
+        table.builtinOptions = getattr(schema, operator["options_type"] + "T")(
+            **operator["options"]
+        )
     return table
 
 

@@ -52,7 +52,13 @@ def tflite():
 
 
 @pytest.mark.parametrize(
-    "x", [IMAGE, IMAGE.contiguous().numpy(), IMAGE.clone().requires_grad_(), IMAGE.numpy().astype(">f4")]
+    "x",
+    [
+        IMAGE,
+        IMAGE.contiguous().numpy(),
+        IMAGE.clone().requires_grad_(),
+        IMAGE.numpy().astype(">f4"),
+    ],
 )
 def test_a_channels_last_method_takes_tensors_and_arrays_in_any_layout(pte, x):
     model = nk.load(pte)

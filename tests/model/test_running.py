@@ -81,7 +81,10 @@ def test_any_memory_layout_gives_the_same_result(model, samples, expected, disgu
         (lambda x: [x], "expected 2 inputs (int8 (1, 24, 24, 8), int8 (1, 24, 24, 8)), found 1"),
         (lambda x: [x, x[0]], "input 1 (t1): expected shape (1, 24, 24, 8), found (24, 24, 8)"),
         (lambda x: [x.view(np.uint8), x], "input 0 (t0): expected int8, found uint8"),
-        (lambda x: [x, x / 2], "found float64; quantize it with scale 0.050000001 and zero point 3"),
+        (
+            lambda x: [x, x / 2],
+            "found float64; quantize it with scale 0.050000001 and zero point 3",
+        ),
         (lambda x: [x, x.tolist()], "expected a NumPy array or a tensor, found list"),
         (lambda x: [None, x], "expected a NumPy array or a tensor, found NoneType"),
     ],
