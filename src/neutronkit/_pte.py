@@ -196,7 +196,7 @@ class _Program:
     def __init__(self, data: memoryview) -> None:
         self._root = _Table(data, 0)
         base = 0
-        if data[8:12] == b"eh00":
+        if bytes(data[8:12]) == b"eh00":
             program_bytes, base = struct.unpack_from("<QQ", data, 16)
             _span(data, 0, program_bytes)
         self._segments = [

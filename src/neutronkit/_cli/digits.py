@@ -30,10 +30,11 @@ def trained_network(images: Tensor, labels: Tensor) -> nn.Module:
         nn.Linear(32 * 4 * 4, 10),
     )
     optimizer = torch.optim.Adam(network.parameters(), lr=3e-3)
+    loss = nn.CrossEntropyLoss()
     for _ in range(_EPOCHS):
-        for batch in torch.randperm(len(labels)).split(_BATCH):
+        for batch in torch.split(torch.randperm(len(labels)), _BATCH):
             optimizer.zero_grad()
-            nn.functional.cross_entropy(network(images[batch]), labels[batch]).backward()
+            loss(network(images[batch]), labels[batch]).backward()
             optimizer.step()
     return network.eval().requires_grad_(False)
 

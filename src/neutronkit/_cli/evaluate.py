@@ -9,6 +9,7 @@ from typer import Option
 
 from neutronkit._cli import options
 from neutronkit._cli.outcome import Outcome
+from neutronkit._cli.progress import progress
 from neutronkit._errors import Error
 from neutronkit._files import atomic_write
 from neutronkit._report.text import Section
@@ -88,10 +89,11 @@ def command(
         classifier.expect(truth, indices, names, opened.class_names, label_offset)
     reference = None
     if against is not None:
-        from neutronkit._cli.against import FloatModel
+        with progress("Loading"):
+            from neutronkit._cli.against import FloatModel
 
-        runs = math.ceil(len(indices) / dataset.samples_per_run)
-        reference = FloatModel(against, weights, opened, runs)
+            runs = math.ceil(len(indices) / dataset.samples_per_run)
+            reference = FloatModel(against, weights, opened, runs)
 
     for chunk, outputs in opened.run(dataset, indices):
         classifier.add("file", outputs, chunk)
@@ -103,7 +105,10 @@ def command(
         from neutronkit._report.describe import describe_file
         from neutronkit._report.page import render_page
 
-        comparison, accuracy = reference and reference.comparison, classifier.accuracy("file")
+        comparison, accuracy = (
+            reference.comparison if reference else None,
+            classifier.accuracy("file"),
+        )
         description, summary = describe_file(file), outcome.sections[:1]
         page = render_page(file.name, description, opened.warnings, comparison, accuracy, summary)
         atomic_write(html, page)

@@ -11,6 +11,7 @@ from typer import Argument, Option
 from neutronkit._cli import options
 from neutronkit._cli.budgets import Budgets
 from neutronkit._cli.outcome import Outcome
+from neutronkit._cli.progress import progress
 from neutronkit._errors import Error
 from neutronkit._files import atomic_file
 from neutronkit._report.text import Section, format_bytes
@@ -117,10 +118,13 @@ def command(
     declared = [_parse_input(text) for text in input_shape or ()]
     existing(calibration)
 
-    from neutronkit._cli.exporting import Job
-    from neutronkit._partitioner import CustomDelegationOptions
+    with progress("Loading"):
+        from neutronkit._cli.exporting import Job
+        from neutronkit._partitioner import CustomDelegationOptions
 
-    job = Job(model, weights, declared, calibration, given, samples, channels_last=channels_last)
+        job = Job(
+            model, weights, declared, calibration, given, samples, channels_last=channels_last
+        )
     result = job.export(
         classes,
         converter=converter.value,

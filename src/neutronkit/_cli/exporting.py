@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -63,9 +63,10 @@ class Job:
         notes: dict[str, Any] = {"preprocessing": self._remembered_preprocessing()}
         if names := self._class_names(classes):
             notes["classes"] = names
-        return export_model(self._module, self._example, self._samples(), None, options, notes)
+        with progress("Exporting"), contextlib.closing(self._samples()) as samples:
+            return export_model(self._module, self._example, samples, None, options, notes)
 
-    def _samples(self) -> Iterator[tuple[torch.Tensor, ...]]:
+    def _samples(self) -> Generator[tuple[torch.Tensor, ...], None, None]:
         per_run = self._dataset.samples_per_run
         with progress("Calibrating", len(self._indices)) as advance:
             for chunk in self._dataset.chunks(self._indices):

@@ -178,7 +178,7 @@ def _require_finite(samples: Array, indices: Sequence[int]) -> None:
     if samples.dtype.kind == "f":
         finite = (np.abs(samples) <= np.finfo(np.float32).max).reshape(len(samples), -1).all(1)
         if not finite.all():
-            raise Error(f"sample {indices[finite.argmin()]} holds NaN or infinity")
+            raise Error(f"sample {indices[int(finite.argmin())]} holds NaN or infinity")
 
 
 def _open_folder(

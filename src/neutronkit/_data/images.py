@@ -4,7 +4,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from neutronkit._data.layout import ImageShape
 from neutronkit._data.preprocessing import Preprocessing
@@ -24,7 +24,7 @@ def decode(path: Path) -> Image.Image:
             warnings.simplefilter("error", Image.DecompressionBombWarning)
             with Image.open(path, formats=_FORMATS) as opened:
                 image = ImageOps.exif_transpose(opened)
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise Error(f"{path}: expected an image, found a file that is none") from None
     except Exception as error:  # Each decoder has its own exceptions for a damaged file.
         raise Error(f"{path}: cannot be read as an image: {error}") from error

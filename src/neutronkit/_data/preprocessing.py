@@ -54,7 +54,7 @@ class Preprocessing:
             known -= {"pixel_range", "mean", "std", "pixels_only"}
         if self.resize:
             known.remove("crop_fraction")
-        kept = {
+        kept: dict[str, Any] = {
             key: tuple(value) if isinstance(value, list) else value
             for key, value in remembered.items()
             if key in known
@@ -153,7 +153,7 @@ class Conversion:
         """Appends a step, and returns the formula so far."""
         trailing = (1,) * (-self._channel_axis - 1) if len(numbers) > 1 else ()
         self._steps.append((operation, np.array(numbers, np.float32).reshape(-1, *trailing)))
-        symbol = {np.subtract: "-", np.multiply: "*", np.divide: "/"}[operation]
+        symbol = {"subtract": "-", "multiply": "*", "divide": "/"}[operation.__name__]
         if symbol != "-" and " - " in formula:
             formula = f"({formula})"
         operand = _numbers(numbers)

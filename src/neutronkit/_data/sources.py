@@ -21,7 +21,7 @@ Chunks = Sequence[Sequence[int]]
 
 @dataclass(frozen=True)
 class Source:
-    """Samples that have the model's shape and layout, but still the values they were stored with."""
+    """Samples with the model's shape and layout, but still with the values as stored."""
 
     path: Path
     noun: str

@@ -1,4 +1,4 @@
-"""The check that ends an export: the float model, the quantized graph and the file, side by side."""
+"""The check that ends an export: float model, quantized graph and file, side by side."""
 
 import contextlib
 import math

@@ -47,7 +47,7 @@ class Footprint:
     form: str  # A key of _FORM_TITLES.
     flash: Sequence[Pool]
     ram: Sequence[Pool]
-    left_out: str = ""
+    left_out: str
 
     def to_dict(self) -> dict[str, Any]:
         def entries(pools: Sequence[Pool]) -> list[dict[str, Any]]:
@@ -61,12 +61,15 @@ class Footprint:
         }
 
     def section(self) -> Section:
-        rows = []
-        for memory, pools in (("Flash", self.flash), ("RAM", self.ram)):
-            rows.append((memory, format_total(pools), "total"))
-            rows += [("", format_total([pool]), pool.name) for pool in pools if pool.nbytes]
-        notes = ["~ marks an estimate." + (self.left_out and f" Not counted: {self.left_out}.")]
-        return Section(f"Memory on a 32-bit target, {_FORM_TITLES[self.form]}", rows, notes=notes)
+        rows = [(pool.name, format_total([pool]), "") for pool in self.flash]
+        rows += [(pool.name, "", format_total([pool])) for pool in self.ram if pool.nbytes]
+        rows.append(("total", format_total(self.flash), format_total(self.ram)))
+        return Section(
+            f"Memory on a 32-bit target, {_FORM_TITLES[self.form]}",
+            rows,
+            ("", "flash", "RAM"),
+            [f"~ marks an estimate. Not counted: {self.left_out}."],
+        )
 
 
 def total(pools: Sequence[Pool]) -> int:

@@ -25,6 +25,7 @@ from torch.fx import GraphModule, Interpreter, Node
 from torch.utils._pytree import tree_leaves
 from torchao.quantization.pt2e import FakeQuantizeBase, ObserverBase
 
+from neutronkit._nodes import arguments
 from neutronkit._recipes.graphs import mutated_attributes
 from neutronkit._report.findings import LayerError
 from neutronkit._report.meters import ErrorMeter, RangeMeter
@@ -121,7 +122,7 @@ class LayerAnalysis:
         return [
             LayerError(
                 name=_name(layer.main),
-                operator=source_of(layer.main).operator if layer.main.args else "input",
+                operator=_operator(layer.main),
                 isolated=layer.error(layer.isolated),
                 cumulative=layer.error(layer.cumulative),
                 saturated=layer.range.share_outside(),
@@ -141,7 +142,7 @@ class LayerAnalysis:
             main = operands[0]
         axis, parts = -1 if main.target is torch.ops.aten.linear.default else 1, []
         if main is source and main.target is torch.ops.aten.cat.default:
-            tensors, axis = (*main.args, main.kwargs.get("dim", 0))[:2]
+            tensors, axis = arguments(main)
             parts = [tensor.meta["val"].shape[axis] for tensor in map(self._unobserved, tensors)]
         meters = ErrorMeter(axis), ErrorMeter(axis), RangeMeter(scale, zero_point)
         return _Layer(main, scale, zero_point, *meters, parts)
@@ -186,6 +187,12 @@ class LayerAnalysis:
 
 def _name(node: Node) -> str:
     return source_of(node).module or node.name
+
+
+def _operator(node: Node) -> str:
+    return {"placeholder": "input", "get_attr": "state"}.get(node.op) or source_of(
+        node
+    ).operator.rstrip("_")
 
 
 def _fake_quantized(observer: Any, values: Tensor) -> Tensor:
