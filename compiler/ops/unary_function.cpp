@@ -44,7 +44,7 @@ float evaluate_float(op::Unary function, float x) {
     case Kind::kLog:
       return std::log(x);
     case Kind::kElu:
-      return x < 0 ? std::expm1(x) : x;
+      return x < 0 ? std::exp(x) - 1 : x;
     case Kind::kGelu:
       return 0.5F * x * std::erfc(x * (-1 / std::numbers::sqrt2_v<float>));
     case Kind::kGeluTanh: {
@@ -78,15 +78,15 @@ int32_t round_steps(float steps) {
 }
 
 IntegerFunction bounded(float low, float high, float in_scale, float out_scale) {
-  const Rescale rescale = to_rescale(in_scale / out_scale);
+  const Rescale rescale = to_rescale(double{in_scale} / out_scale);
   const int32_t least = round_steps(low / out_scale);
   const int32_t most = round_steps(high / out_scale);
   return [=](int32_t x) { return std::clamp(apply(rescale, x), least, most); };
 }
 
 IntegerFunction leaky_relu(float alpha, float in_scale, float out_scale) {
-  const Rescale above = to_rescale(in_scale / out_scale);
-  Rescale below = to_rescale(in_scale * std::abs(alpha) / out_scale);
+  const Rescale above = to_rescale(double{in_scale} / out_scale);
+  Rescale below = to_rescale(double{in_scale} * std::abs(alpha) / out_scale);
   if (alpha < 0) below.multiplier = -below.multiplier;
   return [=](int32_t x) { return apply(x >= 0 ? above : below, x); };
 }
@@ -109,8 +109,8 @@ IntegerFunction hard_swish(float in_scale, float out_scale) {
   const auto to_16_bits = [](Rescale rescale) {
     return Rescale{std::min(rounding_shift(rescale.multiplier, 16), INT16_MAX), rescale.shift};
   };
-  const Rescale to_output = to_16_bits(to_rescale(in_scale / 128 / out_scale));
-  const Rescale to_gate = to_16_bits(to_rescale(in_scale / 128 / (3.0F / 32768)));
+  const Rescale to_output = to_16_bits(to_rescale(double{in_scale} / 128 / out_scale));
+  const Rescale to_gate = to_16_bits(to_rescale(double{in_scale} / 128 / (3.0F / 32768)));
   if (to_output.shift > 0) return {};
   return [=](int32_t x) {
     const auto multiply = [](int32_t a, int32_t b) { return (a * b + (1 << 14)) >> 15; };
@@ -129,7 +129,7 @@ IntegerFunction hard_swish(float in_scale, float out_scale) {
 
 IntegerFunction reciprocal_square_root(float in_scale, float out_scale) {
   constexpr int kFractionBits = 20;
-  const Rescale rescale = to_rescale(1.0 / (std::sqrt(in_scale) * out_scale));
+  const Rescale rescale = to_rescale(1.0 / (std::sqrt(double{in_scale}) * out_scale));
   return [=](int32_t x) {
     if (x <= 0) return 512;
     const Rescale root = inverse_square_root(x);
@@ -162,7 +162,7 @@ IntegerFunction integer_function(op::Unary function, float in_scale, Quantizatio
     case Kind::kHardSwish:
       return hard_swish(in_scale, out.scale);
     case Kind::kAbs:
-      return [rescale = to_rescale(in_scale / out.scale)](int32_t x) {
+      return [rescale = to_rescale(double{in_scale} / out.scale)](int32_t x) {
         return apply(rescale, std::abs(x));
       };
     case Kind::kRsqrt:

@@ -74,8 +74,9 @@ Window to_instruction(const op::Window& window, const Dims& input, const Dims& o
 Pair build::checked_pair(const char* what, const Dims& numbers, int64_t least, int64_t most) {
   require(numbers.size() == 1 || numbers.size() == 2, what, " ", numbers, " is not a pair");
   for (const int64_t number : numbers) {
-    require(number >= least && number <= most, what, " is ", numbers, "; imxrt700 takes ", least,
-            " to ", most);
+    if (number >= least && number <= most) continue;
+    refuse(what, " is ", numbers, "; imxrt700 takes ",
+           least == most ? "only " : join({least, " to "}), most);
   }
   return {numbers.front(), numbers.back()};
 }

@@ -96,8 +96,10 @@ class _Reader:
         if root.SubgraphsLength() == 0:
             raise _damaged("it has no subgraph")
         graph = root.Subgraphs(0)
-        codes = self._tables("opcodes", root.OperatorCodes, root.OperatorCodesLength())
-        records = self._tables("operators", graph.Operators, graph.OperatorsLength())
+        codes = self._tables(
+            "opcodes", root.OperatorCodes, root.OperatorCodesLength(), MAX_OPERATORS
+        )
+        records = self._tables("operators", graph.Operators, graph.OperatorsLength(), MAX_OPERATORS)
         tensors = self._tables("tensors", graph.Tensors, graph.TensorsLength(), MAX_TENSORS)
         buffers = self._tables("buffers", root.Buffers, root.BuffersLength(), MAX_TENSORS)
 
@@ -117,7 +119,7 @@ class _Reader:
         }
 
     def _tables(
-        self, what: str, table_at: Callable[[int], Any], count: int, limit: int = MAX_OPERATORS
+        self, what: str, table_at: Callable[[int], Any], count: int, limit: int
     ) -> "map[Any]":
         if 4 * count > len(self._contents):
             raise _damaged(f"it has no room for {count:,} {what}")
@@ -155,7 +157,7 @@ class _Reader:
         if table is not None and unpacked is not None:
             for name, value in vars(unpacked.InitFromBuf(table.Bytes, table.Pos)).items():
                 if isinstance(value, int | float):
-                    options[name] = value + 0  # A bool becomes an int.
+                    options[name] = value
                 elif isinstance(value, np.ndarray) and value.dtype.kind == "i":
                     options[name] = self._list(value)
                 elif value is not None:

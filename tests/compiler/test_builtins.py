@@ -1,11 +1,9 @@
 """Random instances of every builtin, against the kernels that define them."""
 
-import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from numpy.testing import assert_array_equal
-from support.builtin_cases import CASES
-from support.tflite_builder import Tensor, TfliteBuilder
+from support.builtin_cases import CASES, random_model
 from support.tflm import TfliteMicro
 
 import neutronkit as nk
@@ -24,12 +22,8 @@ def run_litert_reference(contents, inputs):
 
 
 def check_case(name, seed):
-    add_operator, judge = CASES[name]
-    rng, builder = np.random.default_rng(seed), TfliteBuilder(round_scales=seed % 2 == 1)
-    outputs = add_operator(builder, rng)
-    contents = builder.finish(*([outputs] if isinstance(outputs, Tensor) else outputs))
-    inputs = builder.random_inputs(rng)
-    if judge == "micro":
+    contents, inputs = random_model(name, seed)
+    if CASES[name][1] == "micro":
         expected = TfliteMicro(contents, 1 << 20).run(*inputs)
     else:
         expected = run_litert_reference(contents, inputs)

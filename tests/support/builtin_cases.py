@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from support.tflite_builder import SAME, VALID, window_count
+from support.tflite_builder import SAME, VALID, Tensor, TfliteBuilder, window_count
 
 # By name, the function, and what has the last word: "micro", or where TFLite Micro lacks the
 # operator, "litert" for LiteRT's reference kernel.
@@ -18,6 +18,14 @@ def case(*names, judge="micro"):
         return function
 
     return register
+
+
+def random_model(name, seed):
+    """A file, and inputs for it."""
+    rng, builder = np.random.default_rng(seed), TfliteBuilder(round_scales=seed % 2 == 1)
+    outputs = CASES[name][0](builder, rng)
+    contents = builder.finish(*([outputs] if isinstance(outputs, Tensor) else outputs))
+    return contents, builder.random_inputs(rng)
 
 
 def between(rng, low, high):
@@ -219,6 +227,12 @@ def float_island(opcode, b, rng):
     y = b.op("ADD", [b.op("DEQUANTIZE", [x], dtype="float32"), np.float32([0.25])], potScaleInt16=0)
     y = b.op(opcode, [y])
     return y, b.op("QUANTIZE", [y], None, quantization(rng), "int8")
+
+
+@case("DIV", judge="litert")
+def float_division(opcode, b, rng):
+    y = b.op("DEQUANTIZE", [b.input((256,), quantization(rng))], dtype="float32")
+    return b.op("QUANTIZE", [b.op(opcode, [y, np.float32([1.7])])], None, quantization(rng), "int8")
 
 
 @case("SOFTMAX")
