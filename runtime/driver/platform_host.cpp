@@ -1,5 +1,6 @@
 // The driver on a PC: there is a heap, and Programs run through a plan for this CPU.
 #include <chrono>
+#include <exception>
 #include <memory>
 #include <new>
 
@@ -23,6 +24,7 @@ struct Engine final : host::Observer {
   std::unique_ptr<host::Plan> plan;
   std::unique_ptr<host::Runner> runner;
   bool in_time = true;
+  bool is_brief = false;  // Its latest run took under a millisecond.
 };
 
 void* allocate(size_t bytes) {
@@ -56,7 +58,7 @@ NeutronError attach_engine(Context& context) {
     }
     context.engine = new Engine(context, std::move(plan));
     return ENONE;
-  } catch (const std::bad_alloc&) {
+  } catch (const std::exception&) {  // std::bad_alloc, or std::length_error from a container.
     return fail(ERROR_CATEGORY_DRIVER_NO_MEMORY, Reason::kNoMemory,
                 "there is no memory for the model's packed weights and activations");
   }
@@ -66,10 +68,17 @@ void detach_engine(Context& context) {
   delete context.engine;
 }
 
+// Reading the clock after each kernel costs a small model several percent, so one that is known to
+// be brief is timed only as a whole, unless its kernels' times are wanted.
 bool run_engine(Context& context) {
   Engine& engine = *context.engine;
+  const Job& job = context.job;
+  const bool as_a_whole =
+      engine.is_brief && job.profile == nullptr && context.trace.write_line == nullptr;
   engine.in_time = true;
-  engine.runner->run(context.job.memory.inputs, context.job.memory.outputs, &engine);
+  engine.runner->run(job.memory.inputs, job.memory.outputs, as_a_whole ? nullptr : &engine);
+  if (as_a_whole) engine.finished(0);
+  engine.is_brief = job.elapsed_ns < 1'000'000;
   return engine.in_time;
 }
 

@@ -6,15 +6,11 @@ import numpy as np
 import pytest
 from support.cmake import EXECUTORCH, ROOT, build, run, tool
 
+from neutronkit._firmware.qemu import QEMU_COMMAND
 from neutronkit._pte import read_pte
 
 CROSS = {"CMAKE_TOOLCHAIN_FILE": ROOT / "cmake/cortex-m33.cmake", "CMAKE_BUILD_TYPE": "MinSizeRel"}
 HEADERS = EXECUTORCH / "include"
-QEMU = (
-    *("qemu-system-arm", "-M", "mps2-an505", "-display", "none", "-monitor", "none"),
-    *("-serial", "null", "-nic", "none", "-semihosting-config", "enable=on,target=native"),
-    *("-icount", "shift=7,align=off,sleep=off", "-kernel"),
-)
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +52,7 @@ def test_the_delegate_and_driver_give_tflite_micros_bytes(programs, kept, tmp_pa
     for index, array in enumerate(kept.inputs):
         array.tofile(tmp_path / f"{index}.bin")
 
-    method_bytes = int(run(*QEMU, programs / "run_delegate.elf", cwd=tmp_path, timeout=60))
+    method_bytes = int(run(*QEMU_COMMAND, programs / "run_delegate.elf", cwd=tmp_path, timeout=60))
 
     for index, expected in enumerate(kept.outputs, start=len(kept.inputs)):
         found = np.fromfile(tmp_path / f"{index}.bin", np.int8)
@@ -65,7 +61,7 @@ def test_the_delegate_and_driver_give_tflite_micros_bytes(programs, kept, tmp_pa
 
 
 def test_a_transpose_takes_at_most_two_and_a_half_instructions_a_byte(programs):
-    lines = run(*QEMU, programs / "count_transposes.elf", timeout=60).splitlines()
+    lines = run(*QEMU_COMMAND, programs / "count_transposes.elf", timeout=60).splitlines()
     assert len(lines) == 30
     for line in lines:
         rows, columns, instructions = map(int, line.split())

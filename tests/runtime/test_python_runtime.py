@@ -67,7 +67,7 @@ def test_the_inspector_shows_kernel_times_against_the_models_operators(tmp_path)
     assert all(len(event.perf_data.raw) == 5 for event in events)
     # A kernel that only changes the layout is charged to the operator that needs it.
     operators = " ".join(name for event in events for name in event.op_types)
-    assert re.search(r"aten\.convolution.*aten\.max_pool2d.*aten\.linear", operators)
+    assert re.search(r"aten\.convolution.*aten\.max_pool2d.*aten\.(addmm|linear)", operators)
     assert all(event.op_types for event in events[:-1])
     assert sum(event.perf_data.min for event in events[:-1]) > 0
     assert events[-1].op_types == []  # The closing event.

@@ -41,18 +41,28 @@ target_link_libraries(delegate_cases PUBLIC delegate_call executorch::etdump)
 
 # The library has the tracer's switch from ExecuTorch's wheel. For the others, the one file that
 # reads the switches is compiled again, and takes the place of the library's copy.
+set(backend ${PROJECT_SOURCE_DIR}/runtime/delegate/backend.cpp)
 runtime_test_variant(delegate ET_EVENT_TRACER_ENABLED delegate_cases)
 foreach(switch IN ITEMS NO_HEAP_USAGE EXTERNAL_MEM NEUTRON_NPU_POWER_GATING)
   string(TOLOWER delegate_${switch} name)
   runtime_test_variant(${name} ${switch} delegate_cases)
-  target_sources(${name}_test PRIVATE ${PROJECT_SOURCE_DIR}/runtime/delegate/backend.cpp)
+  target_sources(${name}_test PRIVATE ${backend})
   target_compile_options(${name}_test PRIVATE -D${switch}=1 -UET_EVENT_TRACER_ENABLED)
 endforeach()
 
-neutronkit_test(endurance SOURCES endurance_test.cpp heap.cpp)
-target_link_libraries(endurance_test PRIVATE delegate_call neutronkit_driver runtime_samples)
-target_compile_definitions(endurance_test PRIVATE
+runtime_test_library(endurance_cases OBJECT endurance_test.cpp heap.cpp)
+target_link_libraries(endurance_cases PUBLIC delegate_call neutronkit_driver)
+target_compile_definitions(endurance_cases PRIVATE
   KEPT_FOLDER="${PROJECT_SOURCE_DIR}/tests/runtime/kept")
 if(NEUTRONKIT_SANITIZE MATCHES thread)  # Its runtime defines `new` too.
-  target_link_options(endurance_test PRIVATE LINKER:--allow-multiple-definition)
+  target_link_options(endurance_cases INTERFACE LINKER:--allow-multiple-definition)
 endif()
+runtime_test_variant(endurance "" endurance_cases)
+
+# Without the long cases. Threads cannot share a driver whose power is gated.
+runtime_test_variant(all_switches ALL endurance_cases)
+target_sources(all_switches_test PRIVATE ${backend})
+target_compile_definitions(all_switches_test PRIVATE
+  NO_HEAP_USAGE=1 EXTERNAL_MEM NEUTRON_NPU_POWER_GATING)
+set_tests_properties(all_switches PROPERTIES
+  ENVIRONMENT "GTEST_FILTER=-*AnyChange*:*Thousand*:*Threads*")

@@ -222,6 +222,11 @@ TEST_F(Driver, StopsAtItsTimeLimitAndRunsAgainAfterwards) {
   clock_step_ns = 1'000'000'000;
   EXPECT_EQ(model.run(), ENONE);
   EXPECT_TRUE(model.has_right_outputs());
+
+  clock_step_ns = 1;  // The limit still holds for a model that has been quick.
+  EXPECT_EQ(model.run(), ENONE);
+  clock_step_ns = 4'000'000'000;
+  EXPECT_TRUE(fails(model.run(), "TIMEOUT", "time limit"));
 }
 
 // A copy engine that moves nothing until it is waited for, and spoils each table on the way.

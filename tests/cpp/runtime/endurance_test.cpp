@@ -12,6 +12,7 @@
 #include "delegate_call.h"
 #include "heap.h"
 #include "samples.h"
+#include "switches.h"
 
 namespace neutronkit::test {
 namespace {
@@ -120,6 +121,25 @@ TEST_F(Endurance, StopsAtTheTimeLimitOfTheLoadOption) {
   EXPECT_NE(only_log_line().find("category TIMEOUT"), std::string::npos);
 }
 
+TEST_F(Endurance, StagesWeightsAndGatesPowerOnlyWhenBuiltTo) {
+  SampleCall call(sample_payload({.fetch_constants = true}));
+  ASSERT_EQ(call.init(), Error::Ok);
+  static int copies;
+  copies = 0;
+  NeutronConfig config = {[](void* target, void* source, uint32_t bytes, uint32_t /*channel*/) {
+                            std::memcpy(target, source, bytes);
+                            ++copies;
+                          },
+                          nullptr};
+  ASSERT_EQ(neutronSetConfig(&config), ENONE);
+  ASSERT_EQ(call.execute(), Error::Ok);
+  EXPECT_TRUE(call.has_right_outputs());
+  EXPECT_EQ(copies, is_built_with("ALL") ? 4 : 0);
+
+  ASSERT_EQ(neutronSuspend(), ENONE);
+  EXPECT_EQ(call.execute(), is_built_with("ALL") ? Error::Ok : Error::Internal);
+}
+
 TEST_F(Endurance, AnyChangeToOneByteIsRefusedOrHarmless) {
   const ByteVector payload = sample_payload({.profiling = true, .fetch_constants = true});
   SampleCall call(payload);
@@ -191,11 +211,11 @@ TEST_F(Endurance, EightThreadsEachLoadAndRunTheirOwnMethod) {
   for (int& count : right) {
     threads.emplace_back([&count] {
       KeptModel model;
-      for (int run = 0; run < 1250; ++run) count += model.runs_right();
+      for (int run = 0; run < 10'000; ++run) count += model.runs_right();
     });
   }
   for (std::thread& thread : threads) thread.join();
-  EXPECT_EQ(right, std::vector<int>(8, 1250));
+  EXPECT_EQ(right, std::vector<int>(8, 10'000));
 }
 
 }  // namespace
