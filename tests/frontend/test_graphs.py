@@ -137,16 +137,9 @@ def test_writes_through_any_view_reach_the_other_views():
         y[..., ::2] = 0
         return y.abs()
 
-    def through_diagonal(x, m):
-        y = m(x)
-        before = y.tanh()
-        y.as_strided([4], [5]).add_(3)
-        return before, m(y)
-
     cases = {
         "reshape": Case(through_reshape, IMAGE),
         "steps": Case(through_steps, IMAGE),
-        "diagonal": Case(through_diagonal, (4, 4), m=nn.Linear(4, 4)),
     }
     assert_matches(export(Bundle(cases)))
 

@@ -134,7 +134,7 @@ def random_shape(rng, count):
 
 def random_operator(g, rng, x, values):
     shape, axis = x[1].shape, int(rng.integers(x[1].ndim))
-    other = [v for v in values if v[1].shape == shape][0]
+    other = next(v for v in values if v[1].shape == shape)
     choices = [
         lambda: g.permute(x, *rng.permutation(len(shape)).tolist()),
         lambda: g.reshape(x, *random_shape(rng, x[1].size)),

@@ -89,6 +89,18 @@ def test_rewrites_for_training_keep_every_gradient_and_a_free_batch_size():
     assert trained == dict(model.named_parameters()).keys()
 
 
+def test_write_that_cannot_be_replaced_still_reaches_its_readers():
+    def through_diagonal(x, m):
+        y = m(x)
+        before = y.tanh()
+        y.diagonal().add_(3)
+        return before, m(y)
+
+    model = Case(through_diagonal, (4, 4), m=nn.Linear(4, 4))
+    sample = model.sample()
+    torch.testing.assert_close(quantized(model, quantizer())(*sample), model(*sample))
+
+
 def test_quantizer_keeps_no_state():
     model, shared = layer(nn.Sequential(nn.Conv2d(4, 2, 1), nn.ReLU())), quantizer()
     assert [len(quantize_nodes(quantized(model, shared))) for _ in range(2)] == [2, 2]

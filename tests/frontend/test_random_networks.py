@@ -169,8 +169,14 @@ class RandomNetwork(nn.Module):
 )
 def test_random_network(seed):
     model = RandomNetwork(seed)
-    samples = [model.sample() for _ in range(4)]
-    exported = export(model, samples)
+    contiguous = [model.sample() for _ in range(4)]
+    is_channels_last = len(model.shapes[0]) == 4 and seed % 3 == 0
+    strided = [
+        tuple(x.to(memory_format=torch.channels_last) for x in s)
+        for s in contiguous
+        if is_channels_last
+    ]
+    exported = export(model, strided or contiguous)
     check_partitions(exported, np.random.default_rng(seed))
     on_device, quantized, _ = exported.run()
     for found, expected in zip(on_device, quantized, strict=True):
@@ -178,13 +184,6 @@ def test_random_network(seed):
         assert found.shape == expected.shape
         assert np.abs(found - expected).mean() <= 0.02 * np.abs(expected).max()
 
-    if samples[0][0].dim() == 4 and seed % 2:
-        strided = [
-            tuple(x.to(memory_format=torch.channels_last) for x in sample) for sample in samples
-        ]
-        other = export(model, strided)
-    else:
-        other = export(model, samples, use_neutron_for_format_conversion=False)
-    for found, expected in zip(other.run()[0], on_device, strict=True):
-        # Calibration in another memory format may move a scale by a rounding error.
-        np.testing.assert_allclose(found, expected, rtol=1e-5)
+    if is_channels_last:
+        for found, expected in zip(export(model, contiguous).run()[0], on_device, strict=True):
+            np.testing.assert_array_equal(found, expected)

@@ -15,7 +15,7 @@ from torch.utils._pytree import tree_leaves
 
 import neutronkit as nk
 from neutronkit._backend import compiled_partitions
-from neutronkit._lowering.build import lower_steps
+from neutronkit._lowering.build import lower_partition, lower_steps
 from neutronkit._lowering.qdq import Constants, input_of, is_dequantize
 from neutronkit._lowering.steps import find_step, starts_step
 from neutronkit._sources import refusals_of, source_of
@@ -164,7 +164,7 @@ def check_partitions(exported, rng, within=1):
     """Lowers each delegated operator by itself too, and runs all on random bytes.
 
     By itself, each operator equals the reference interpreter and is within rounding of PyTorch.
-    Chained, they equal the partition's file, which equals TFLite Micro where that can run it.
+    Chained, they equal the partition's file under either layout option, and so does TFLite Micro.
     """
     modules = [module for _, module, _ in get_lowered_submodules(exported.program.graph_module)]
     for module, lowered in zip(modules, exported.partitions, strict=True):
@@ -177,9 +177,10 @@ def check_partitions(exported, rng, within=1):
             if starts_step(node, constants):
                 _check_step(find_step(node, constants), constants, values, within)
 
-        outputs = _run_file(lowered, [values[x] for x in inputs], exactly=False)
-        for name, found in zip(lowered.output_names, outputs, strict=True):
-            np.testing.assert_array_equal(found, values[nodes[name]], err_msg=name)
+        for file in (lowered, lower_partition(program, convert_layout=False)):
+            outputs = _run_file(file, [values[x] for x in inputs], exactly=False)
+            for name, found in zip(file.output_names, outputs, strict=True):
+                np.testing.assert_array_equal(found, values[nodes[name]], err_msg=name)
 
 
 def _check_step(step, constants, values, within):

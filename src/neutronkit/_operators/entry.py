@@ -21,7 +21,7 @@ class Rule(Enum):
     OWN_SCALE = "own scale"
     SAME_SCALE = "input's scale"
     # Values are only selected or rearranged, so quantizing before or after gives the same result.
-    MOVES = "input's scale, exactly"
+    MOVES = "input's scale, no rounding"
     # Quantizing before it, with the scale of its output, changes nothing either.
     CLAMPS = "fused into its producer"
     UNIT_RANGE = "fixed: 1/256, -128"

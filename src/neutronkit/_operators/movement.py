@@ -85,7 +85,6 @@ def permute(site: Site, x: Value, dims: list[int]) -> Value:
     limits=["slice"],
 )
 def slice_(site: Site, x: Value, dim: int, start: int | None, end: int | None, step: int) -> Value:
-    """Any step."""
     site.idle = site.shape == x.shape
     return site.graph.slice(x, dim, start, end, step)
 

@@ -20,6 +20,18 @@ class ActivationObserver(HistogramObserver):  # type: ignore[misc]
     observer. This one tries all bounds at once, from running sums.
     """
 
+    def __init__(self, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._seen: set[tuple[int, int]] = set()
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        """Counts the same values once, so that a reshape or a change of layout moves no scale."""
+        fingerprint = (x.numel(), int(x.detach().view(torch.int32).sum()))
+        if fingerprint not in self._seen:
+            self._seen.add(fingerprint)
+            super().forward(x)
+        return x
+
     def calculate_qparams(self) -> _Parameters:
         low, high = float(self.min_val), float(self.max_val)
         if low < high:
