@@ -28,6 +28,7 @@ std::vector<PortSpec> make_ports(const std::vector<bool>& channels_last, const P
     throw std::invalid_argument("a payload's map needs one entry for each layout flag");
   }
   std::vector<PortSpec> ports;
+  ports.reserve(channels_last.size());
   for (int64_t index = 0; index < std::ssize(channels_last); ++index) {
     ports.push_back({map ? (*map)[index] : index, channels_last[index]});
   }

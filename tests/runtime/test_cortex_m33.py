@@ -47,8 +47,8 @@ def test_the_delegate_and_driver_give_tflite_micros_bytes(programs, kept, tmp_pa
     (call,) = method.calls
     assert call.args == (*method.inputs, *method.outputs)
     (tmp_path / "payload.bin").write_bytes(method.delegates[0].payload)
-    shapes = [(x.ndim, *x.shape) for x in kept.inputs + kept.outputs]
-    (tmp_path / "shapes.txt").write_text("\n".join(" ".join(map(str, s)) for s in shapes))
+    shapes = [(x.ndim, *x.shape, 0, 0)[:5] for x in kept.inputs + kept.outputs]
+    np.array(shapes, "<i4").tofile(tmp_path / "shapes.bin")
     for index, array in enumerate(kept.inputs):
         array.tofile(tmp_path / f"{index}.bin")
 

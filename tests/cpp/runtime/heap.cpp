@@ -12,7 +12,9 @@ thread_local Heap heap;
 namespace {
 
 void* try_take(size_t size, std::align_val_t alignment) noexcept {
-  if (heap.fail_after >= 0 && heap.fail_after-- == 0) return nullptr;
+  const bool fails = heap.fail_after == 0;
+  if (heap.fail_after >= 0) --heap.fail_after;
+  if (fails) return nullptr;
   void* block = nullptr;
   const auto bytes = static_cast<size_t>(alignment);
   if (posix_memalign(&block, bytes < 16 ? 16 : bytes, size) != 0) return nullptr;

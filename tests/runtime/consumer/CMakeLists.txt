@@ -8,7 +8,7 @@ add_subdirectory(../../../examples/runner runner)
 
 set(helpers ../../cpp/runtime)
 add_executable(replay replay.cpp ${helpers}/delegate_call.cpp ${helpers}/stand_in_driver.cpp)
-target_include_directories(replay PRIVATE ${helpers} ../../..
+target_include_directories(replay PRIVATE ../../..
   $<TARGET_PROPERTY:neutronkit::driver,INTERFACE_INCLUDE_DIRECTORIES>)
 target_link_libraries(replay PRIVATE neutronkit::delegate)
 

@@ -5,8 +5,8 @@
 #include <iterator>
 #include <string>
 
-#include "delegate_call.h"
-#include "stand_in_driver.h"
+#include "tests/cpp/runtime/delegate_call.h"
+#include "tests/cpp/runtime/stand_in_driver.h"
 
 namespace neutronkit::test {
 namespace {

@@ -1,11 +1,10 @@
-// Runs one delegate call on bare metal. In the working folder it reads payload.bin, shapes.txt (a
-// line for each contiguous int8 argument: its rank, then its sizes) and the inputs 0.bin, 1.bin...,
-// and writes the outputs under the numbers that follow.
+// Runs one delegate call on bare metal. In the working folder it reads payload.bin, shapes.bin (a
+// Shape for each contiguous int8 argument) and the inputs 0.bin, 1.bin..., and writes the outputs
+// under the numbers that follow. It prints how much of the method allocator was used.
 #include <executorch/runtime/backend/interface.h>
 
 #include <cstdio>
 #include <cstdlib>
-#include <optional>
 
 #include "NeutronDriver.h"
 
@@ -58,14 +57,13 @@ namespace et = executorch::runtime;
 
 constexpr size_t kMaxArguments = 8;
 
-struct Argument {
-  int32_t sizes[6];
-  uint8_t data[1 << 14];
-  std::optional<executorch::aten::TensorImpl> tensor;
-  et::EValue value;
+struct Shape {
+  int32_t rank;
+  int32_t sizes[4];
 };
 
-Argument arguments[kMaxArguments];
+Shape shapes[kMaxArguments];
+et::EValue* args[kMaxArguments];
 alignas(16) uint8_t payload[1 << 18];
 alignas(16) uint8_t method_pool[512];
 alignas(16) uint8_t temp_pool[1 << 17];
@@ -76,7 +74,7 @@ void check(bool condition, const char* step, int code = 0) {
   std::exit(1);
 }
 
-size_t transfer(const char* name, uint8_t* data, size_t size, bool write) {
+size_t transfer(const char* name, void* data, size_t size, bool write) {
   FILE* file = std::fopen(name, write ? "wb" : "rb");
   check(file != nullptr, name);
   size = write ? std::fwrite(data, 1, size, file) : std::fread(data, 1, size, file);
@@ -86,24 +84,19 @@ size_t transfer(const char* name, uint8_t* data, size_t size, bool write) {
 
 void transfer_argument(size_t index, bool write) {
   const char name[] = {static_cast<char>('0' + index), '.', 'b', 'i', 'n', '\0'};
-  const size_t bytes = arguments[index].tensor->nbytes();
-  check(bytes <= sizeof(Argument::data), name);
-  check(transfer(name, arguments[index].data, bytes, write) == bytes, name);
+  const auto& tensor = args[index]->toTensor();
+  check(transfer(name, tensor.mutable_data_ptr(), tensor.nbytes(), write) == tensor.nbytes(), name);
 }
 
-size_t read_shapes(et::EValue** args) {
-  FILE* file = std::fopen("shapes.txt", "r");
-  check(file != nullptr, "shapes.txt");
-  size_t count = 0;
-  for (int rank; count < kMaxArguments && std::fscanf(file, "%d", &rank) == 1; ++count) {
-    Argument& argument = arguments[count];
-    for (int axis = 0; axis < rank; ++axis) std::fscanf(file, "%" SCNd32, &argument.sizes[axis]);
-    argument.tensor.emplace(executorch::aten::ScalarType::Char, rank, argument.sizes,
-                            argument.data);
-    argument.value = executorch::aten::Tensor(&*argument.tensor);
-    args[count] = &argument.value;
+// The test's own tensors are on the heap, and last until it exits.
+size_t make_arguments() {
+  const size_t count = transfer("shapes.bin", shapes, sizeof shapes, false) / sizeof(Shape);
+  for (size_t index = 0; index < count; ++index) {
+    auto* tensor = new executorch::aten::TensorImpl(executorch::aten::ScalarType::Char,
+                                                    shapes[index].rank, shapes[index].sizes);
+    tensor->set_data(new uint8_t[tensor->nbytes()]);
+    args[index] = new et::EValue(executorch::aten::Tensor(tensor));
   }
-  std::fclose(file);
   return count;
 }
 
@@ -112,8 +105,7 @@ size_t read_shapes(et::EValue** args) {
 int main() {
   et::FreeableBuffer buffer(payload, transfer("payload.bin", payload, sizeof payload, false),
                             nullptr);
-  et::EValue* args[kMaxArguments];
-  const size_t count = read_shapes(args);
+  const size_t count = make_arguments();
   const size_t input_count = payload[2];
   for (size_t index = 0; index < input_count; ++index) transfer_argument(index, false);
 
