@@ -25,6 +25,7 @@ from neutronkit._compile_spec import CompileOptions
 from neutronkit._converter import Converted, convert_open
 from neutronkit._errors import Error
 from neutronkit._files import atomic_write
+from neutronkit._firmware.kernel_selection import kernel_selection_source
 from neutronkit._lowering import LoweredPartition, lower_partition
 from neutronkit._nxp import answer, sdk
 from neutronkit._pte import BACKEND_ID
@@ -261,6 +262,4 @@ def _kernel_selection(partitions: Sequence[CompiledPartition]) -> bytes:
     answers = [partition.nxp_answer for partition in partitions]
     if from_sdk := [a.kernel_selection for a in answers if a and a.kernel_selection is not None]:
         return sdk.merge_kernel_selections(from_sdk)
-    from neutronkit._firmware.kernel_selection import kernel_selection_source
-
     return kernel_selection_source(p.converted.microcode for p in partitions).encode()

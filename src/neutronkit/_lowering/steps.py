@@ -8,6 +8,7 @@ import operator
 from dataclasses import dataclass
 
 import torch
+from executorch.exir.delegate import executorch_call_delegate
 from torch.fx import Node
 
 from neutronkit._core import Refusal
@@ -59,7 +60,7 @@ def constant_chain(node: Node, constants: Constants) -> list[Node]:
 
 def starts_step(node: Node, constants: Constants) -> bool:
     """Whether the node does something that is either delegated or reported."""
-    if node.op != "call_function" or node.target is operator.getitem:
+    if node.op != "call_function" or node.target in (operator.getitem, executorch_call_delegate):
         return False
     if is_quantize(node):
         return is_dequantize(input_of(node))

@@ -17,19 +17,20 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.fx import GraphModule, Node
+from torch.fx import GraphModule, Node, map_arg
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from neutronkit._errors import Error
 from neutronkit._recipes import graphs
+from neutronkit._rewrites.constants import ConstantNodes
 
 aten = torch.ops.aten
 
 _FOLD = "neutronkit_fold"
 _CONVOLUTIONS = {
-    packet_overload
+    overload
     for packet in (aten.conv1d, aten.conv2d, aten.conv3d)
-    for packet_overload in (packet.default, packet.padding)
+    for overload in (packet.default, packet.padding)
 }
 _TRANSPOSED = {
     aten.conv_transpose1d.default,
@@ -64,7 +65,7 @@ class _Fold:
 def fold(module: GraphModule, kept_apart: Collection[str], *, for_training: bool) -> None:
     """A batch norm that follows no suitable layer, or is named in `kept_apart`, gets its own."""
     _use_one_form(module)
-    mutated = graphs.mutated_attributes(module)
+    constants = ConstantNodes(module)
     norms: dict[Any, tuple[str, _BatchNorm]] = {}
     for node in module.graph.find_nodes(op="call_function", target=aten.batch_norm.default):
         statistics = node.args[1:5]
@@ -72,11 +73,11 @@ def fold(module: GraphModule, kept_apart: Collection[str], *, for_training: bool
             _hide_from_torchao(module, node)
             continue
         if statistics not in norms:
-            norms[statistics] = _as_module(module, node, mutated)
+            norms[statistics] = _as_module(node, constants)
         norm_path, norm = norms[statistics]
 
         host = result = node.args[0]
-        layer = None if norm_path in kept_apart else _foldable_layer(module, host, mutated)
+        layer = None if norm_path in kept_apart else _foldable_layer(host, constants)
         if layer is None:
             host, result, layer = _insert_identity_layer(module, node)
         folded = _set_parameters(module, host, layer, norm)
@@ -92,9 +93,11 @@ def unfold(module: GraphModule) -> None:
     paths: dict[_BatchNorm, str] = {}
     for host in list(graph.nodes):
         found: _Fold | None = host.meta.pop(_FOLD, None)
-        sources = [_behind_observers(graphs.argument(host, position)) for position in (1, 2)]
-        if found is None or not all(
-            source is not None and graphs.attribute(module, source.target) is tensor
+        if found is None:
+            continue
+        sources = [graphs.behind_observers(operand) for operand in host.args[1:3]]
+        if not all(
+            source.op == "get_attr" and graphs.attribute(module, source.target) is tensor
             for source, tensor in zip(sources, found.folded, strict=True)
         ):
             continue
@@ -112,7 +115,6 @@ def unfold(module: GraphModule) -> None:
             (_folded_bias, (norm, bias)),
         )
         for source, (function, args) in zip(sources, expressions, strict=True):
-            assert source is not None
             delattr(module, str(source.target))
             source.op, source.target, source.args = "call_function", function, args
         with graph.inserting_after(host):
@@ -128,8 +130,8 @@ def refold(module: GraphModule) -> None:
             node.replace_all_uses_with(node.args[1])
             module.graph.erase_node(node)
         elif node.target in (_folded_weight, _folded_bias):
-            value = nn.Parameter(graphs.constant_value(module, node, set()))
-            node.op, node.target, node.args = "get_attr", graphs.place(module, node.name, value), ()
+            args = map_arg(node.args, lambda operand: graphs.attribute(module, operand.target))
+            graphs.store(module, node, nn.Parameter(node.target(*args).detach()))
 
 
 def _scale(norm: _BatchNorm) -> Tensor:
@@ -194,7 +196,7 @@ def _hide_from_torchao(module: GraphModule, node: Node) -> None:
     module.graph.erase_node(node)
 
 
-def _as_module(module: GraphModule, node: Node, mutated: set[str]) -> tuple[str, _BatchNorm]:
+def _as_module(node: Node, constants: ConstantNodes) -> tuple[str, _BatchNorm]:
     """A module that shares the node's tensors, and the path that it had in the model."""
     args: tuple[Any, ...] = node.args
     x, *operands, _, momentum, eps, _ = args
@@ -204,11 +206,9 @@ def _as_module(module: GraphModule, node: Node, mutated: set[str]) -> tuple[str,
     norm = _MODULE_BY_RANK[min(fake.ndim, 5)](fake.shape[1], eps, momentum or None).eval()
     names = ("weight", "bias", "running_mean", "running_var")
     for name, operand in zip(names, operands, strict=True):
-        value = None
-        if isinstance(operand, Node):
-            value = graphs.constant_value(module, operand, mutated)
-            if value is None:
-                raise Error(f"the {name} of the batch norm {path} must be constant, and is not")
+        if operand is not None and operand not in constants:
+            raise Error(f"the {name} of the batch norm {path} must be constant, and is not")
+        value = operand and constants.value(operand)
         delattr(norm, name)
         if isinstance(value, nn.Parameter):
             norm.register_parameter(name, value)
@@ -217,7 +217,7 @@ def _as_module(module: GraphModule, node: Node, mutated: set[str]) -> tuple[str,
     return path, norm
 
 
-def _foldable_layer(module: GraphModule, host: Node, mutated: set[str]) -> _Layer | None:
+def _foldable_layer(host: Node, constants: ConstantNodes) -> _Layer | None:
     if host.target in _TRANSPOSED:
         transposed_groups = graphs.argument(host, 6, 1)
     elif host.target is aten.convolution.default:
@@ -226,22 +226,18 @@ def _foldable_layer(module: GraphModule, host: Node, mutated: set[str]) -> _Laye
         transposed_groups = 0
     else:
         return None
-    weight_node, bias_node = graphs.argument(host, 1), graphs.argument(host, 2)
-    weight = graphs.constant_value(module, weight_node, mutated)
-    bias = bias_node and graphs.constant_value(module, bias_node, mutated)
-    if len(host.users) > 1 or weight is None or (bias_node and bias is None):
+    weight, bias = graphs.argument(host, 1), graphs.argument(host, 2)
+    if len(host.users) > 1 or weight not in constants or (bias and bias not in constants):
         return None
-    if host.meta["val"].ndim != weight.ndim:  # The layer's channels are not on axis 1.
+    if host.meta["val"].ndim != weight.meta["val"].ndim:  # Its channels are not on axis 1.
         return None
 
-    def stored(node: Node | None, value: Any, role: str) -> tuple[Any, str]:
+    def stored(node: Node | None, role: str) -> tuple[Any, str]:
         if node is not None and node.op == "get_attr":
-            return value, str(node.target)
-        return (None if value is None else nn.Parameter(value)), f"{host.name}_{role}"
+            return constants.value(node), str(node.target)
+        return node and nn.Parameter(constants.value(node)), f"{host.name}_{role}"
 
-    return _Layer(
-        *stored(weight_node, weight, "weight"), *stored(bias_node, bias, "bias"), transposed_groups
-    )
+    return _Layer(*stored(weight, "weight"), *stored(bias, "bias"), transposed_groups)
 
 
 def _insert_identity_layer(module: GraphModule, node: Node) -> tuple[Node, Node, _Layer]:
@@ -282,9 +278,3 @@ def _set_parameters(
         *host.args[3:],
     )
     return weight, bias
-
-
-def _behind_observers(node: Any) -> Node | None:
-    while isinstance(node, Node) and node.op == "call_module":
-        node = node.args[0]
-    return node if isinstance(node, Node) and node.op == "get_attr" else None

@@ -1,8 +1,8 @@
 """Lets a graph captured at one batch size be trained at another.
 
 Capture turns `x.view(x.size(0), -1)` into a literal. Capturing again at twice the batch size shows
-which literals follow the batch; during training those are computed from the input. The quantizer
-thus sees the same static graph as under PTQ.
+which literals follow the batch; during training those are computed from the input. Unlike with
+a dynamic dimension, the quantizer still sees the static shapes that will be exported.
 """
 
 from collections import defaultdict
@@ -11,58 +11,44 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.fx import GraphModule, Interpreter, Node
+from torch.fx import GraphModule, Interpreter, Node, map_arg
 from torch.utils import _pytree as pytree
 
 from neutronkit._errors import Error
+from neutronkit._nodes import is_tensor
 from neutronkit._recipes import graphs
 from neutronkit._recipes.config import ModelInputSpec
+from neutronkit._rewrites.constants import ConstantNodes
+from neutronkit._rewrites.mutation import written_nodes
 
-_LITERALS = "neutronkit_batch_literals"
 
-
-def mark(module: GraphModule, model: nn.Module) -> None:
-    """Marks nothing if `model` takes no other batch size."""
-    examples = graphs.example_inputs(module)
+def release(module: GraphModule, model: nn.Module) -> None:
+    """Changes nothing if `model` takes no other batch size."""
     try:
         doubled = tuple(
             torch.zeros(2 * len(example), *example.shape[1:], dtype=example.dtype)
-            for example in examples
+            for example in graphs.example_inputs(module)
         )
         twins = _calls_by_operator(torch.export.export(model, doubled, strict=False).graph)
     except Exception:  # Whatever the model raises; training at the example's size is still sound.
         return
     for target, nodes in _calls_by_operator(module.graph).items():
-        if len(nodes) != len(twins[target]):
-            continue
-        for node, twin in zip(nodes, twins[target], strict=True):
-            once, twice = _integers(node), _integers(twin)
-            if once != twice and once.keys() == twice.keys():
-                node.meta[_LITERALS] = (target, once, twice)
-
-
-def release(module: GraphModule) -> None:
-    graph = module.graph
-    for node in list(graph.nodes):
-        target, once, twice = node.meta.pop(_LITERALS, (None, {}, {}))
-        if node.target is not target or _integers(node) != once:
-            continue
-        first = graph.find_nodes(op="placeholder")[0]
-        leaves, structure = pytree.tree_flatten(node.args)
-        with graph.inserting_before(node):
-            for position, value in once.items():
-                if value != twice[position]:
-                    args = (value, twice[position], len(first.meta["val"]), first)
-                    leaves[position] = graph.call_function(_for_batch, args)
-        node.args = pytree.tree_unflatten(leaves, structure)
+        if len(nodes) == len(twins[target]):
+            for node, twin in zip(nodes, twins[target], strict=True):
+                _release_literals(module, node, twin)
 
 
 def pin(module: GraphModule) -> None:
-    """Undoes `release`."""
+    """Undoes `release`. What is then constant, such as a first hidden state, is stored."""
+    pinned: set[Node] = set()
     for node in module.graph.find_nodes(op="call_function", target=_for_batch):
-        (user,) = node.users
-        user.args = torch.fx.map_arg(user.args, lambda n, node=node: n.args[0] if n is node else n)  # type: ignore[misc]
+        for user in list(node.users):
+            literal = {operand: operand for operand in user.all_input_nodes} | {node: node.args[0]}
+            user.args = map_arg(user.args, literal.__getitem__)
+            pinned.add(user)
         module.graph.erase_node(node)
+
+    _store_constants(module, pinned)
 
 
 def explain_failure(
@@ -89,8 +75,40 @@ def explain_failure(
         ) from cause
 
 
-def _for_batch(once: int, twice: int, captured_batch: int, x: Tensor) -> int:
-    return once + (twice - once) * (len(x) - captured_batch) // captured_batch
+def _store_constants(module: GraphModule, pinned: set[Node]) -> None:
+    constants, written = ConstantNodes(module), written_nodes(module)
+    stored: dict[Node, Tensor] = {}
+    for node in module.graph.nodes:
+        sources = {operand: graphs.behind_observers(operand) for operand in node.all_input_nodes}
+        affected = node in pinned or not stored.keys().isdisjoint(sources.values())
+        known = all(source in stored or source in constants for source in sources.values())
+        is_pure = node.op == "call_function" and not node.is_impure() and node not in written
+        if affected and known and is_pure and is_tensor(node):
+            values = {
+                operand: stored[source] if source in stored else constants.value(source)
+                for operand, source in sources.items()
+            }
+            args, kwargs = map_arg((node.args, node.kwargs), values.__getitem__)
+            stored[node] = node.target(*args, **kwargs).detach().contiguous()
+            graphs.store(module, node, stored[node])
+
+
+def _release_literals(module: GraphModule, node: Node, twin: Node) -> None:
+    leaves, structure = pytree.tree_flatten(node.args)
+    twin_leaves, twin_structure = pytree.tree_flatten(twin.args)
+    if structure != twin_structure:
+        return
+    for position, (once, twice) in enumerate(zip(leaves, twin_leaves, strict=True)):
+        if type(once) is type(twice) is int and once != twice:
+            first = module.graph.find_nodes(op="placeholder")[0]
+            insert = graphs.Inserter(module, node)
+            batch = insert.call(torch.ops.aten.sym_size.int, first, 0)
+            leaves[position] = insert.call(_for_batch, once, twice, batch.meta["val"], batch)
+    node.args = pytree.tree_unflatten(leaves, structure)
+
+
+def _for_batch(once: int, twice: int, captured_batch: int, batch: int) -> int:
+    return once + (twice - once) * (batch - captured_batch) // captured_batch
 
 
 def _calls_by_operator(graph: torch.fx.Graph) -> dict[Any, list[Node]]:
@@ -99,8 +117,3 @@ def _calls_by_operator(graph: torch.fx.Graph) -> dict[Any, list[Node]]:
         if node.op == "call_function":
             calls[node.target].append(node)
     return calls
-
-
-def _integers(node: Node) -> dict[int, int]:
-    leaves = pytree.tree_leaves(node.args)
-    return {position: leaf for position, leaf in enumerate(leaves) if type(leaf) is int}

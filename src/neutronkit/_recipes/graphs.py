@@ -5,10 +5,12 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 from torch.fx import GraphModule, Node
 from torch.fx.node import map_arg
+
+from neutronkit._nodes import fake_mode_of
+from neutronkit._rewrites.mutation import written_nodes
 
 
 def example_inputs(module: GraphModule) -> list[Tensor]:
@@ -66,38 +68,19 @@ def place(module: nn.Module, wanted: str, value: Tensor | nn.Module) -> str:
 
 def mutated_attributes(module: GraphModule) -> set[str]:
     """The paths of the tensors that the graph writes to, directly or through a view."""
-    paths = set()
-    for node in module.graph.nodes:
-        if isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable:
-            base = node
-            while _aliases_first_argument(base):
-                base = base.args[0]
-            if base.op == "get_attr":
-                paths.add(base.target)
-    return paths
+    return {str(node.target) for node in written_nodes(module) if node.op == "get_attr"}
 
 
-def _aliases_first_argument(node: Node) -> bool:
-    if not isinstance(node.target, torch._ops.OpOverload):
-        return node.target is operator.getitem
-    is_alias = any(result.alias_info for result in node.target._schema.returns)
-    return is_alias and isinstance(node.args[0], Node)
+def behind_observers(node: Node) -> Node:
+    while node.op == "call_module":
+        node = node.all_input_nodes[0]
+    return node
 
 
-def constant_value(module: GraphModule, node: Node, mutated: set[str]) -> Any:
-    """What `node` computes if that depends on no input and no state, or else None."""
-    if node.op == "get_attr":
-        return None if node.target in mutated else attribute(module, node.target)
-    if node.op != "call_function" or node.is_impure() or not callable(node.target):
-        return None
-    values = {}
-    for operand in node.all_input_nodes:
-        values[operand] = constant_value(module, operand, mutated)
-        if values[operand] is None:
-            return None
-    args, kwargs = map_arg((node.args, node.kwargs), values.__getitem__)
-    with torch.no_grad():
-        return node.target(*args, **kwargs)
+def store(module: GraphModule, node: Node, value: Tensor) -> None:
+    """Makes `node` read `value` from the module instead of computing it."""
+    node.op, node.target = "get_attr", place(module, node.name, value)
+    node.args, node.kwargs = (), {}
 
 
 class Inserter:
@@ -106,7 +89,7 @@ class Inserter:
     def __init__(self, module: GraphModule, anchor: Node) -> None:
         self._module = module
         self._anchor = anchor
-        self._fake_mode = torch._guards.detect_fake_mode(anchor.meta["val"])
+        self._fake_mode = fake_mode_of(anchor)
 
     def call(self, target: Callable[..., Any], *args: Any) -> Node:
         with self._module.graph.inserting_before(self._anchor):
@@ -116,7 +99,6 @@ class Inserter:
         return node
 
     def constant(self, name: str, value: Tensor) -> Node:
-        assert self._fake_mode is not None
         with self._module.graph.inserting_before(self._anchor):
             node = self._module.graph.get_attr(place(self._module, name, value))
         node.meta = self._origin()

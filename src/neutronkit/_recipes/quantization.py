@@ -97,7 +97,7 @@ class Quantization:
 
         _remove_bookkeeping(module)
         if self.is_qat and method.model is not None:
-            batch_size.mark(module, method.model)
+            batch_size.release(module, method.model)
         (dropout.make_modules if self.is_qat else dropout.remove)(module)
         batch_norm.fold(module, self.float_modules, for_training=self.is_qat)
         method.start_state = {

@@ -16,7 +16,6 @@ from neutronkit._recipes.calibration import Sample
 
 def make_trainable(module: GraphModule) -> None:
     batch_norm.unfold(module)
-    batch_size.release(module)
     module.recompile()
     # Every GraphModule has a class of its own. With torchao's mode flag tied to the real one,
     # `move_exported_model_to_train` and `_to_eval` work, and skip their slow search for patterns
@@ -35,9 +34,9 @@ def set_mode(module: GraphModule, *, training: bool) -> None:
 
 def make_exportable(module: GraphModule) -> None:
     set_mode(module.cpu(), training=False)
-    batch_size.pin(module)
     batch_norm.refold(module)
     dropout.remove(module)
+    batch_size.pin(module)
     # The optimizer's last step came after the quantizers last saw the weights.
     for node in module.graph.find_nodes(op="call_module"):
         (source,) = node.args
