@@ -103,7 +103,11 @@ struct Table {};
 // x, along its last axis
 struct Softmax {
   float beta = 1;
+  bool is_logarithm = false;
 };
+
+// x, along its last axis
+struct L2Normalize {};
 
 // x. The axes are sorted and distinct.
 struct Reduce {
@@ -141,8 +145,8 @@ struct Reshape {};
 
 using Attributes =
     std::variant<op::Conv, op::TransposeConv, op::FullyConnected, op::MatMul, op::Pool, op::Resize,
-                 op::Binary, op::Unary, op::Table, op::Softmax, op::Reduce, op::Concat, op::Slice,
-                 op::Pad, op::Transpose, op::Reshape>;
+                 op::Binary, op::Unary, op::Table, op::Softmax, op::L2Normalize, op::Reduce,
+                 op::Concat, op::Slice, op::Pad, op::Transpose, op::Reshape>;
 
 // Bounds on stored int8 values: a fused activation.
 struct Clamp {

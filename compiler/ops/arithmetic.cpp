@@ -1,7 +1,6 @@
 #include "compiler/ops/arithmetic.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 
 #include "compiler/graph/refusal.h"
@@ -15,10 +14,6 @@ int32_t fixed(double real, int integer_bits) {
   return static_cast<int32_t>(std::lround(std::ldexp(real, 31 - integer_bits)));
 }
 
-int32_t saturating_left_shift(int32_t value, int shift) {
-  return static_cast<int32_t>(std::clamp<int64_t>(int64_t{value} << shift, INT32_MIN, INT32_MAX));
-}
-
 // For -1/4 <= a < 0: Taylor's series to the fourth power, around -1/8.
 int32_t exp_of_last_quarter(int32_t a) {
   const int32_t x = a + fixed(0.125, 0);
@@ -28,17 +23,6 @@ int32_t exp_of_last_quarter(int32_t a) {
   const int32_t third = multiply_q31(rounding_shift(x4, 2) + x3, fixed(1.0 / 3, 0));
   const int32_t centre = fixed(std::exp(-0.125), 0);
   return centre + multiply_q31(centre, x + rounding_shift(third + x2, 1));
-}
-
-// 2 / (1 + a) in Q2.29, for a in [0, 1], by three steps of Newton's method.
-int32_t two_over_one_plus(int32_t a) {
-  const auto half_denominator = static_cast<int32_t>((int64_t{a} + kOne + 1) / 2);
-  int32_t x = fixed(48.0 / 17, 2) + multiply_q31(half_denominator, fixed(-32.0 / 17, 2));
-  for (int step = 0; step < 3; ++step) {
-    const int32_t error = fixed(1, 2) - multiply_q31(half_denominator, x);
-    x += saturating_left_shift(multiply_q31(x, error), 2);
-  }
-  return x;
 }
 
 int32_t saturate_rounded(float steps, int32_t zero_point) {
@@ -95,7 +79,7 @@ int32_t fixed_exp(int32_t nonpositive, int integer_bits) {
 
 int32_t fixed_logistic(int32_t q4_27) {
   if (q4_27 == 0) return fixed(0.5, 0);
-  const int32_t above = saturating_left_shift(two_over_one_plus(fixed_exp(-std::abs(q4_27), 4)), 1);
+  const int32_t above = one_over_one_plus(fixed_exp(-std::abs(q4_27), 4));
   return q4_27 > 0 ? above : kOne - above;
 }
 
@@ -105,21 +89,6 @@ int32_t fixed_tanh(int32_t q4_27) {
   const int32_t ratio = two_over_one_plus(fixed_exp(-std::abs(q4_27), 5));
   const int32_t magnitude = saturating_left_shift(ratio - fixed(1, 2), 2);
   return q4_27 > 0 ? magnitude : -magnitude;
-}
-
-// Five steps of Newton's method in Q3.28, on the value scaled by a power of four into [1/4, 1).
-Rescale inverse_square_root(int32_t value) {
-  if (value == 1) return {kOne, 0};
-  const int bit_pairs = (std::countl_zero(static_cast<uint32_t>(value)) - 1) / 2 - 1;
-  const int32_t half_value = rounding_shift(value << (2 * bit_pairs - 1), 1);
-  int32_t x = fixed(1, 3);
-  for (int step = 0; step < 5; ++step) {
-    const int32_t x3 = saturating_left_shift(multiply_q31(multiply_q31(x, x), x), 6);
-    x = saturating_left_shift(multiply_q31(fixed(1.5, 3), x) - multiply_q31(half_value, x3), 3);
-  }
-  x = multiply_q31(x, fixed(std::sqrt(0.5), 0));
-  const int shift = bit_pairs - 11;
-  return shift > 0 ? Rescale{x << shift, 0} : Rescale{x, shift};
 }
 
 int64_t input_radius(int integer_bits, int left_shift) {

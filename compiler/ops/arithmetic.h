@@ -4,6 +4,7 @@
 
 #include "compiler/graph/graph.h"
 #include "runtime/kernels/fixed_point.h"
+#include "runtime/kernels/reciprocal.h"
 
 namespace neutronkit {
 
@@ -26,8 +27,6 @@ Clamp clamp_between(float low, float high, Quantization quantization);
 int32_t fixed_exp(int32_t nonpositive, int integer_bits);
 int32_t fixed_logistic(int32_t q4_27);
 int32_t fixed_tanh(int32_t q4_27);
-// 1 / sqrt(value), for a value of 1 to 255.
-Rescale inverse_square_root(int32_t value);
 
 // The largest magnitude that still fits `integer_bits` after a rescale with this left shift.
 int64_t input_radius(int integer_bits, int left_shift);

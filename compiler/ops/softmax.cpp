@@ -1,5 +1,7 @@
-// Softmax. An int8 row has only 256 distances to its maximum, so the exponentials are a table.
+// Operators that normalize rows: softmax, its logarithm, and division by the length. An int8 row
+// has only 256 distances to its maximum, so the exponentials are a table.
 #include <algorithm>
+#include <cmath>
 
 #include "compiler/ops/arithmetic.h"
 #include "compiler/ops/families.h"
@@ -8,6 +10,8 @@ namespace neutronkit {
 namespace {
 
 constexpr Quantization kSoftmaxOutput{1.0F / 256, -128};
+constexpr Quantization kLogSoftmaxOutput{1.0F / 16, 127};
+constexpr Quantization kNormalizedOutput{1.0F / 128, 0};
 constexpr int64_t kMaxDepth = 2040;
 constexpr int64_t kMaxRows = 4096;
 constexpr int64_t kMaxElements = 524288;
@@ -35,22 +39,44 @@ ValueId build::softmax(Composer& c, ValueId x, int64_t axis) {
 
 template <>
 void write_operator(Writer& writer, const op::Softmax& softmax) {
-  writer.add("SOFTMAX", writer.inputs(), "SoftmaxOptions", {{"beta", double{softmax.beta}}});
+  if (softmax.is_logarithm) {
+    writer.add("LOG_SOFTMAX", writer.inputs());
+  } else {
+    writer.add("SOFTMAX", writer.inputs(), "SoftmaxOptions", {{"beta", double{softmax.beta}}});
+  }
+}
+
+template <>
+void write_operator(Writer& writer, const op::L2Normalize& /*attributes*/) {
+  writer.add("L2_NORMALIZATION", writer.inputs(), "L2NormOptions");
 }
 
 namespace {
 
-void read_softmax(Reader& reader) {
+void read_rows(Reader& reader, Attributes attributes, Quantization expected) {
   const ValueId x = reader.int8_input(0);
+  require(reader[x].rank() > 0, "the input is a scalar");
+  reader.compute(std::move(attributes), {x}, reader[x].shape);
+  const Quantization output = reader.declared().quantization;
+  require(output.zero_point == expected.zero_point &&
+              std::abs(output.scale / expected.scale - 1) < 0.001F,
+          "the output has scale ", output.scale, " and zero point ", output.zero_point, ", not ",
+          expected.scale, " and ", expected.zero_point);
+}
+
+void read_softmax(Reader& reader) {
   const float beta = reader.float_option("beta");
   require(beta >= 0, "beta is ", beta);
-  require(reader[x].rank() > 0, "the input is a scalar");
-  reader.compute(op::Softmax{beta}, {x}, reader[x].shape);
-  const Quantization output = reader.declared().quantization;
-  require(output.zero_point == kSoftmaxOutput.zero_point &&
-              std::abs(output.scale / kSoftmaxOutput.scale - 1) < 0.001F,
-          "the output has scale ", output.scale, " and zero point ", output.zero_point,
-          ", not 1/256 and -128");
+  read_rows(reader, op::Softmax{beta}, kSoftmaxOutput);
+}
+
+void read_log_softmax(Reader& reader) {
+  read_rows(reader, op::Softmax{1, true}, kLogSoftmaxOutput);
+}
+
+void read_l2_normalization(Reader& reader) {
+  require(reader.activation() == Clamp{}, "a fused activation is not supported");
+  read_rows(reader, op::L2Normalize{}, kNormalizedOutput);
 }
 
 }  // namespace
@@ -63,19 +89,38 @@ void emit_operator(Emitter& emitter, const op::Softmax& softmax) {
   const Rescale to_q5 =
       to_rescale(std::min(double{softmax.beta} * in.quantization.scale * 0x1p26, 0x1p30 - 2));
   const int64_t radius = input_radius(kIntegerBits, to_q5.shift);
-  std::vector<int32_t> exponentials(256);
+  std::vector<int32_t> differences(256, INT32_MIN);
+  std::vector<int32_t> exponentials(256, 0);
   for (int32_t distance = 0; distance < 256 && distance <= radius; ++distance) {
-    exponentials[distance] = fixed_exp(apply(to_q5, -distance), kIntegerBits);
+    differences[distance] = apply(to_q5, -distance);
+    exponentials[distance] = fixed_exp(differences[distance], kIntegerBits);
   }
-  Softmax& rows =
-      emitter.emit(Opcode::kSoftmax, {emitter.dense(0), emitter.constant(exponentials)}).softmax;
-  rows.depth = in.shape.back();
-  rows.rows = in.count() / rows.depth;
+  const Emitter::Id logits = emitter.dense(0);
+  const Emitter::Id table = emitter.constant(exponentials);
+  Instruction& instruction =
+      softmax.is_logarithm
+          ? emitter.emit(Opcode::kLogSoftmax, {logits, table, emitter.constant(differences)})
+          : emitter.emit(Opcode::kSoftmax, {logits, table});
+  instruction.softmax.depth = in.shape.back();
+  instruction.softmax.rows = in.count() / in.shape.back();
+}
+
+template <>
+void emit_operator(Emitter& emitter, const op::L2Normalize& /*attributes*/) {
+  const Value& in = emitter.input(0);
+  require(in.shape.back() <= Normalize::kMaxDepth, "rows of ", in.shape.back(),
+          " are above the limit of ", Normalize::kMaxDepth);
+  Normalize& normalize = emitter.emit(Opcode::kL2Normalize, {emitter.dense(0)}).normalize;
+  normalize.depth = in.shape.back();
+  normalize.rows = in.count() / in.shape.back();
+  normalize.zero_point = in.quantization.zero_point;
 }
 
 Family softmax_family() {
   return {
-      {{"SOFTMAX", read_softmax}},
+      {{"SOFTMAX", read_softmax},
+       {"LOG_SOFTMAX", read_log_softmax},
+       {"L2_NORMALIZATION", read_l2_normalization}},
       {{"softmax", "At most 2040 classes, 4096 positions and 524288 elements."}},
   };
 }

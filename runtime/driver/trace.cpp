@@ -9,9 +9,10 @@
 namespace neutronkit::driver {
 namespace {
 
-constexpr const char* kKernelNames[] = {
-    "conv", "depthwise", "max_pool", "average_pool", "add",    "binary",   "table",
-    "copy", "reduce",    "softmax",  "resize",       "matmul", "quantize", "dequantize"};
+constexpr const char* kKernelNames[] = {"conv",     "depthwise",  "max_pool",    "average_pool",
+                                        "add",      "binary",     "table",       "copy",
+                                        "reduce",   "softmax",    "resize",      "matmul",
+                                        "quantize", "dequantize", "log_softmax", "l2_normalize"};
 static_assert(std::size(kKernelNames) == kOpcodeCount);
 
 constexpr size_t kMaxLineBytes = 64;  // The longest words, a 32-bit and a 64-bit number.

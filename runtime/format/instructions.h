@@ -23,8 +23,10 @@ enum class Opcode : uint32_t {
   kMatMul,       // matmul:  a [batch][rows][depth], b [batch][columns][depth]
   kQuantize,     // convert: float32 values
   kDequantize,   // convert: int8 values; the output is float32
+  kLogSoftmax,   // softmax: kSoftmax's inputs, int32[256] of -difference in Q5.26
+  kL2Normalize,  // normalize: values
 };
-constexpr uint32_t kOpcodeCount = 14;
+constexpr uint32_t kOpcodeCount = 16;
 
 constexpr int kMaxRank = 6;
 
@@ -141,9 +143,17 @@ struct Reduce {
   OutputRange output;
 };
 
-// The output has scale 1/256 and zero point -128.
+// The output has scale 1/256 and zero point -128; that of kLogSoftmax has 1/16 and 127.
 struct Softmax {
   int32_t rows, depth;
+};
+
+// The output has scale 1/128 and zero point 0.
+struct Normalize {
+  static constexpr int32_t kMaxDepth = 32768;  // A row's sum of squares fits in int32.
+
+  int32_t rows, depth;
+  int32_t zero_point;
 };
 
 // Where one output row or column of a resize comes from.
@@ -191,6 +201,7 @@ struct Instruction {
     Copy copy;
     Reduce reduce;
     Softmax softmax;
+    Normalize normalize;
     Resize resize;
     MatMul matmul;
     Convert convert;

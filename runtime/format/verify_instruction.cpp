@@ -79,7 +79,10 @@ class Checker {
       case Opcode::kReduce:
         return reduce();
       case Opcode::kSoftmax:
+      case Opcode::kLogSoftmax:
         return softmax();
+      case Opcode::kL2Normalize:
+        return normalize();
       case Opcode::kResize:
         return resize();
       case Opcode::kMatMul:
@@ -184,11 +187,20 @@ class Checker {
 
   bool softmax() const {
     const uint32_t count = product({op_.softmax.rows, op_.softmax.depth});
-    if (!sizes(count, count, 256 * sizeof(int32_t))) return false;
+    constexpr uint32_t kTableBytes = 256 * sizeof(int32_t);
+    const bool is_log = op_.opcode == Opcode::kLogSoftmax;
+    if (!sizes(count, count, kTableBytes, is_log ? kTableBytes : 0)) return false;
+    if (is_log && constant<int32_t>(2) == nullptr) return false;
     // The row's maximum contributes exp(0), so the sum that is divided by is at least one.
     const auto* exps = constant<int32_t>(1);
     return exps != nullptr && exps[0] == INT32_MAX &&
            std::none_of(exps, exps + 256, [](int32_t value) { return value < 0; });
+  }
+
+  bool normalize() const {
+    const Normalize& n = op_.normalize;
+    const uint32_t count = product({n.rows, n.depth});
+    return sizes(count, count) && n.depth <= Normalize::kMaxDepth && is_int8(n.zero_point);
   }
 
   bool resize() const {

@@ -7,6 +7,7 @@ neutronkit_room(kernels STANDARD 17 USES format SOURCES
   scalar/kernel_set.cpp
   scalar/matmul.cpp
   scalar/move.cpp
+  scalar/normalize.cpp
   scalar/pool.cpp
   scalar/reduce.cpp
   scalar/softmax.cpp)

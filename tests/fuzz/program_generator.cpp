@@ -155,12 +155,17 @@ class Generator {
     emit(Opcode::kReduce, {image_.id}, {0, 1, 1, outer, inner * element_bytes}).reduce = op;
   }
 
-  void softmax() {
+  void softmax(Opcode opcode) {
     std::vector<int32_t> exps(256);
     const double scale = choices_.between(0, 255) / 64.0;
     for (int i = 0; i < 256; ++i) exps[i] = static_cast<int32_t>(INT32_MAX * std::exp(-i * scale));
     const Softmax op{image_.pixels(), image_.channels};
-    emit(Opcode::kSoftmax, {image_.id, assembler_.constant(exps)}, image_).softmax = op;
+    if (opcode == Opcode::kSoftmax) {
+      emit(opcode, {image_.id, assembler_.constant(exps)}, image_).softmax = op;
+    } else {
+      emit(opcode, {image_.id, assembler_.constant(exps), random_constant(1024)}, image_).softmax =
+          op;
+    }
   }
 
   void resize() {
@@ -214,7 +219,11 @@ class Generator {
       case Opcode::kReduce:
         return reduce();
       case Opcode::kSoftmax:
-        return softmax();
+      case Opcode::kLogSoftmax:
+        return softmax(opcode);
+      case Opcode::kL2Normalize:
+        emit(opcode, {image_.id}, image_).normalize = {image_.pixels(), image_.channels, int8()};
+        return;
       case Opcode::kResize:
         return resize();
       case Opcode::kMatMul:

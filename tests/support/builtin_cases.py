@@ -243,6 +243,15 @@ def softmax(opcode, b, rng):
     return b.op(opcode, [x], None, (1 / 256, -128), beta=float(rng.choice([1, 0.5, 2])))
 
 
+@case("LOG_SOFTMAX", "L2_NORMALIZATION")
+def normalize(opcode, b, rng):
+    depth = int(np.exp(rng.uniform(0, 8 if opcode == "LOG_SOFTMAX" else 10.3)))
+    x = b.input((*several(rng, 1, 4, between(rng, 1, 2)), depth), quantization(rng, high=10))
+    if opcode == "LOG_SOFTMAX":
+        return b.op(opcode, [x], None, (1 / 16, 127))
+    return b.op(opcode, [x], None, (1 / 128, 0), fusedActivationFunction=0)
+
+
 @case("MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN")
 def reduce(opcode, b, rng):
     x, keeps = some_input(b, rng, high_rank=5), between(rng, 0, 1)

@@ -14,6 +14,7 @@ _OPTIONS_TYPES = {
     "BATCH_MATMUL": "BatchMatMulOptions",
     "CONV_2D": "Conv2DOptions",
     "DEPTHWISE_CONV_2D": "DepthwiseConv2DOptions",
+    "L2_NORMALIZATION": "L2NormOptions",
     "MAX_POOL_2D": "Pool2DOptions",
     **dict.fromkeys(["MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN"], "ReducerOptions"),
 }
@@ -44,7 +45,7 @@ class TfliteBuilder:
         scales, zero_point = quantization or ([], 0)
         scales = np.atleast_1d(np.float32(scales)).tolist()
         if self._round_scales and dtype != "int32":
-            scales = [s if s in (1 / 128, 1 / 256) else float(f"{s:.0e}") for s in scales]
+            scales = [s if s in (1 / 16, 1 / 128, 1 / 256) else float(f"{s:.0e}") for s in scales]
         index = len(self.model["tensors"])
         shape = tuple(map(int, shape))
         self.model["tensors"].append(

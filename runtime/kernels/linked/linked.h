@@ -23,7 +23,9 @@
   X(resize, scalar)           \
   X(matmul, tuned)            \
   X(quantize, scalar)         \
-  X(dequantize, scalar)
+  X(dequantize, scalar)       \
+  X(log_softmax, scalar)      \
+  X(l2_normalize, scalar)
 
 extern "C" {
 

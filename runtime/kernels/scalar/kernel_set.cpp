@@ -3,6 +3,7 @@
 namespace neutronkit::scalar {
 
 const KernelSet kKernels = {{conv, depthwise, max_pool, average_pool, binary, binary, table, copy,
-                             reduce, softmax, resize, matmul, quantize, dequantize}};
+                             reduce, softmax, resize, matmul, quantize, dequantize, log_softmax,
+                             l2_normalize}};
 
 }  // namespace neutronkit::scalar

@@ -19,6 +19,8 @@ void resize(const Instruction& instruction, const Buffers& buffers);
 void matmul(const Instruction& instruction, const Buffers& buffers);
 void quantize(const Instruction& instruction, const Buffers& buffers);
 void dequantize(const Instruction& instruction, const Buffers& buffers);
+void log_softmax(const Instruction& instruction, const Buffers& buffers);
+void l2_normalize(const Instruction& instruction, const Buffers& buffers);
 
 // One element of `binary`.
 int8_t binary_element(const Binary& op, int8_t a, int8_t b);

@@ -6,6 +6,6 @@ namespace NK_SIMD_NAMESPACE {
 
 const KernelSet kKernels = {{scalar::conv, scalar::depthwise, max_pool, average_pool, binary,
                              binary, table, copy, reduce, softmax, resize, matmul, quantize,
-                             dequantize}};
+                             dequantize, scalar::log_softmax, scalar::l2_normalize}};
 
 }  // namespace NK_SIMD_NAMESPACE

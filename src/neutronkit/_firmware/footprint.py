@@ -43,6 +43,8 @@ _CODE_BYTES = {
     ("matmul",): 410,
     ("quantize",): 170,
     ("dequantize",): 70,
+    ("log_softmax",): 940,
+    ("l2_normalize",): 560,
     ("conv", "depthwise", "matmul"): 120,
     ("conv", "depthwise", "matmul", "max_pool", "average_pool", "add", "binary"): 130,
 }
