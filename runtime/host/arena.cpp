@@ -68,7 +68,9 @@ size_t lay_out_arena(Schedule& schedule) {
     };
     Value& output = values[step.output];
     if (output.place == Place::kScratch && !live[step.output]) {
-      const uint32_t* heir = std::find_if(std::begin(step.inputs), std::end(step.inputs), dies);
+      const uint32_t* heir = std::find_if(
+          std::begin(step.inputs), std::end(step.inputs),
+          [&](uint32_t input) { return dies(input) && values[input].bytes == output.bytes; });
       if (step.in_place && heir != std::end(step.inputs)) {
         output.offset = values[*heir].offset;
         live[*heir] = false;

@@ -3,12 +3,13 @@
 #include "runtime/kernels/x86/add_fit.h"
 #include "runtime/kernels/x86/dense_layer.h"
 #include "runtime/kernels/x86/depthwise_layer.h"
+#include "runtime/kernels/x86/multiply_layer.h"
 
 namespace neutronkit::host {
 namespace {
 
 // Below this, what a fit saves is less than a run's noise, and not worth its time at load.
-constexpr uint32_t kMinFittedAddBytes = 256;
+constexpr uint32_t kMinFittedBytes = 256;
 
 Routing route(const Program& program, const Instruction& instruction, const x86::Target& target) {
   switch (instruction.opcode) {
@@ -20,13 +21,18 @@ Routing route(const Program& program, const Instruction& instruction, const x86:
     case Opcode::kAdd: {
       const auto bytes = [&](uint32_t tensor) { return program.tensors[tensor].bytes; };
       const uint32_t count = bytes(instruction.output);
-      if (count < kMinFittedAddBytes || bytes(instruction.inputs[0]) != count ||
+      if (count < kMinFittedBytes || bytes(instruction.inputs[0]) != count ||
           bytes(instruction.inputs[1]) != count) {
         break;
       }
       if (const auto job = x86::fit_add(instruction.binary)) return {Route::kAdd, job};
       break;
     }
+    case Opcode::kBinary:
+      if (program.tensors[instruction.output].bytes < kMinFittedBytes ||
+          !x86::MultiplyLayer::accepts(instruction.binary))
+        break;
+      return {Route::kMultiply, {}};
     case Opcode::kTable:
       return {Route::kTable, {}};
     default:

@@ -14,6 +14,7 @@ enum class Route {
   kPaddedDense,  // The same, after a copy that reads dense bytes, flipped or not.
   kDepthwise,    // Reads flipped planes, and writes any format.
   kAdd,          // Reads and writes dense bytes, flipped or not.
+  kMultiply,     // Likewise.
   kTable,        // Keeps the layout, and flips or not.
   kPlain,        // Reads and writes the Program's own format.
 };

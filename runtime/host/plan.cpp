@@ -73,14 +73,15 @@ std::vector<Isa> detect_isas() {
 #ifdef NEUTRONKIT_X86
   __builtin_cpu_init();
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return isas;
-  isas.push_back({"avx2", has_avx_vnni() ? make_plan_with<x86::kAvxVnni, simd::avx2::kKernels>
-                                         : make_plan_with<x86::kAvx2, simd::avx2::kKernels>});
-  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
-      __builtin_cpu_supports("avx512vbmi") && __builtin_cpu_supports("avx512vnni") &&
-      __builtin_cpu_supports("bmi2")) {
-    isas.push_back({"avx512", make_plan_with<x86::kAvx512, simd::avx512::kKernels>});
-  }
+  const bool vnni = __builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512vl");
+  const bool avx512 = vnni && __builtin_cpu_supports("avx512bw") &&
+                      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vbmi") &&
+                      __builtin_cpu_supports("bmi2");
+  // Beside the avx512 set, avx2 takes nothing from AVX-512: it shows what CPUs without that get.
+  isas.push_back({"avx2", has_avx_vnni()    ? make_plan_with<x86::kAvxVnni, simd::avx2::kKernels>
+                          : vnni && !avx512 ? make_plan_with<x86::kEvexVnni, simd::avx2::kKernels>
+                                            : make_plan_with<x86::kAvx2, simd::avx2::kKernels>});
+  if (avx512) isas.push_back({"avx512", make_plan_with<x86::kAvx512, simd::avx512::kKernels>});
 #endif
   return isas;
 }

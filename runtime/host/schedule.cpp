@@ -9,6 +9,7 @@
 #include "runtime/host/formats.h"
 #include "runtime/kernels/x86/dense_layer.h"
 #include "runtime/kernels/x86/depthwise_layer.h"
+#include "runtime/kernels/x86/multiply_layer.h"
 
 namespace neutronkit::host {
 namespace {
@@ -48,6 +49,8 @@ class Scheduler {
       const Routing& routing = routings_[finished_];
       if (routing.add) {
         add(instruction, *routing.add);
+      } else if (routing.route == Route::kMultiply) {
+        multiply(instruction);
       } else if (routing.route == Route::kTable) {
         table(instruction);
       } else if (routing.route == Route::kPlain) {
@@ -157,21 +160,38 @@ class Scheduler {
     }
   }
 
-  void add(const Instruction& instruction, x86::AddJob job) {
+  // `prepare` takes the formats of the operands and the result, and returns the step's function.
+  template <class Prepare>
+  void elementwise(const Instruction& instruction, Prepare prepare) {
     const Held a = held_[instruction.inputs[0]];
     const Held b = held_[instruction.inputs[1]];
     const Format format{wishes_[instruction.output].flipped, false};
-    job.count = bytes_of(a);
-    job.flip_a = x86::flip_of(a.format);
-    job.flip_b = x86::flip_of(b.format);
-    job.finish = x86::finish_of(instruction.binary.output, format);
-    Step& step = emit(
-        [job, add = target_.add](const Buffers& at) {
-          add(job, at.in<uint8_t>(0), at.in<uint8_t>(1), at.out<uint8_t>());
-        },
-        a.value, define(instruction.output, format, job.count));
+    Step& step =
+        emit(prepare(a.format, b.format, format), a.value,
+             define(instruction.output, format, program_.tensors[instruction.output].bytes));
     step.inputs[1] = b.value;
     step.in_place = true;
+  }
+
+  void add(const Instruction& instruction, x86::AddJob job) {
+    elementwise(instruction, [&](Format a, Format b, Format output) {
+      job.count = program_.tensors[instruction.output].bytes;
+      job.flip_a = x86::flip_of(a);
+      job.flip_b = x86::flip_of(b);
+      job.finish = x86::finish_of(instruction.binary.output, output);
+      return [job, add = target_.add](const Buffers& at) {
+        add(job, at.in<uint8_t>(0), at.in<uint8_t>(1), at.out<uint8_t>());
+      };
+    });
+  }
+
+  void multiply(const Instruction& instruction) {
+    elementwise(instruction, [&](Format a, Format b, Format output) {
+      return [layer = std::make_shared<const x86::MultiplyLayer>(target_, instruction.binary, a, b,
+                                                                 output)](const Buffers& at) {
+        layer->run(at.in<uint8_t>(0), at.in<uint8_t>(1), at.out<uint8_t>());
+      };
+    });
   }
 
   void table(Instruction instruction) {

@@ -30,7 +30,7 @@ struct Step {
   std::function<void(const Buffers&)> run;
   uint32_t inputs[kMaxInputs];  // Indices of values; then kNoTensor.
   uint32_t output;
-  bool in_place;      // The output may take the memory of an input that it is the last to read.
+  bool in_place;      // The output may replace an input of its size that it is the last to read.
   uint32_t finished;  // How many instructions are done once this step is.
 };
 

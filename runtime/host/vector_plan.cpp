@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "runtime/host/arena.h"
+#include "runtime/host/rewrite.h"
 #include "runtime/kernels/x86/packing.h"
 
 namespace neutronkit::host {
@@ -85,16 +86,16 @@ class VectorRunner final : public Runner {
 class VectorPlan final : public Plan {
  public:
   VectorPlan(const Program& program, const VectorKernels& kernels)
-      : weights_(program.weights),
-        schedule_(schedule_program(program, kernels)),
+      : rewritten_(program),
+        schedule_(schedule_program(rewritten_.program(), kernels)),
         arena_bytes_(lay_out_arena(schedule_)) {}
 
   std::unique_ptr<Runner> make_runner() const override {
-    return std::make_unique<VectorRunner>(schedule_, weights_, arena_bytes_);
+    return std::make_unique<VectorRunner>(schedule_, rewritten_.program().weights, arena_bytes_);
   }
 
  private:
-  const uint8_t* weights_;
+  Rewritten rewritten_;
   Schedule schedule_;
   size_t arena_bytes_;
 };

@@ -167,8 +167,7 @@ Shape shape_of(const Target& target, Kind kind, int rows, int channels) {
   const int blocks = divide_up(channels, target.lanes);
   if (kind == Kind::kBroadcast)
     return {target.dense[blocks - 1][rows - 1], 4, blocks * target.lanes};
-  if (kind == Kind::kPaired)
-    return {blocks == 1 ? target.paired[rows - 1] : nullptr, 8, target.lanes};
+  if (kind == Kind::kPaired) return {target.paired[blocks - 1][rows - 1], 8, blocks * target.lanes};
   for (int index = 0; index < kLengthwiseKernels && rows == 1; ++index) {
     const int room = kLengthwiseChannels[index];
     if (room >= channels) return {target.lengthwise[index], target.lanes * 4, room};
@@ -191,7 +190,8 @@ double tile_cycles(const Target& target, const Shape& shape, int rows, double st
     step = std::max(step, vectors * weight_bytes(target) / kUncachedBytesPerCycle);
   }
   const double merging = shape.step_bytes > 8 ? sums + 8 : 0;
-  return steps * (step + 0.5) + sums * 1.3 + merging + rows * 0.3 + 8;
+  return steps * (step + 0.5) + sums * (shape.step_bytes == 8 ? 1.15 : 1.3) + merging + rows * 0.5 +
+         4;
 }
 
 Tiling best_tiling(const Target& target, const Folded& folded, Kind kind) {
@@ -222,8 +222,12 @@ Tiling best_tiling(const Target& target, const Folded& folded, Kind kind) {
 
 Tiling choose_tiling(const Target& target, const Convolution& conv, Strides input, Format output) {
   Tiling best;
+  // With long windows, the idle lanes cost less than the zeros that folding adds.
+  constexpr int32_t kMaxFoldedTaps = 1024;
   const int32_t most =
-      output.planar ? 1 : kMaxDenseBlocks * target.lanes / conv.op.window.out_channels;
+      output.planar || conv.taps > kMaxFoldedTaps
+          ? 1
+          : std::min(kMaxDenseBlocks * target.lanes / conv.op.window.out_channels, target.lanes);
   for (int fold = 1; fold <= std::max(most, 1); ++fold) {
     const Folded folded(conv, input, target.lanes, fold);
     if (!folded.possible()) continue;

@@ -45,6 +45,15 @@ std::vector<Pass> passes_of(const Window& w, const DepthwiseForm& form) {
   return passes;
 }
 
+bool suits(const DepthwiseForm& form, const Window& w) {
+  if (form.columns > 1 && w.stride_x > 1) return false;
+  if (form.taps == 1) return true;
+  const int32_t bottom = (w.out_height - 1) * w.stride_y +
+                         divide_up(w.kernel_height, form.taps) * form.taps - w.pad_top;
+  return w.dilation_y == 1 && w.stride_y == form.stride && w.pad_top <= form.edge_rows &&
+         bottom - w.in_height <= form.edge_rows;
+}
+
 struct Tiling {
   int form_index = 0;
   int rows = 1;
@@ -62,8 +71,7 @@ Tiling best_tiling(const Target& target, const Window& w) {
   Tiling best;
   for (int index = 0; index < kDepthwiseFormCount; ++index) {
     const DepthwiseForm& form = kDepthwiseForms[index];
-    if (form.columns > 1 && w.stride_x > 1) continue;
-    if (form.taps > 1 && (w.dilation_y > 1 || w.stride_y != form.stride)) continue;
+    if (!suits(form, w)) continue;
     const auto passes = static_cast<double>(passes_of(w, form).size());
     for (int rows = 1; rows <= kMaxDepthwiseRows; ++rows) {
       if (target.depthwise[index][rows - 1] == nullptr) continue;

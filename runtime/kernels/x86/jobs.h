@@ -22,7 +22,7 @@ constexpr int32_t kFloatOfZeroOutput = 0x4B400000;
 // Each block has this many vectors of constants. The first is what its sums start from.
 constexpr int kConstantVectors = 5;
 
-constexpr int kMaxDenseRows = 10;
+constexpr int kMaxDenseRows = 8;
 constexpr int kMaxDenseBlocks = 4;
 
 // For the blocks of one tile.
@@ -80,9 +80,17 @@ constexpr int kMaxDepthwiseRows = 8;
 // columns of the input. Windows of neighbouring output rows start `stride` rows apart.
 struct DepthwiseForm {
   int taps, stride, columns;
+  int edge_rows;  // This many input rows at each end of a tile have their own masks; the rest
+                  // share.
 };
-constexpr DepthwiseForm kDepthwiseForms[] = {{1, 1, 1}, {1, 1, 2}, {3, 1, 2}, {3, 2, 1},
-                                             {5, 1, 2}, {5, 2, 1}, {7, 1, 2}, {7, 2, 1}};
+constexpr DepthwiseForm kDepthwiseForms[] = {{1, 1, 1, kMaxDepthwiseRows},
+                                             {1, 1, 2, kMaxDepthwiseRows},
+                                             {3, 1, 2, 1},
+                                             {3, 2, 1, 1},
+                                             {5, 1, 2, 2},
+                                             {5, 2, 1, 2},
+                                             {7, 1, 2, 3},
+                                             {7, 2, 1, 3}};
 constexpr int kDepthwiseFormCount = sizeof(kDepthwiseForms) / sizeof(DepthwiseForm);
 
 struct DepthwiseBlock {
@@ -116,6 +124,17 @@ struct AddJob {
   Finish finish;
 };
 
+constexpr int kMaxRepeatedBytes = 4096;
+
+// a[images][rows][row_bytes] times b[images][row_bytes], each less its zero point.
+struct MultiplyJob {
+  int32_t images, rows, row_bytes;  // With several rows, at most kMaxRepeatedBytes each.
+  uint32_t flip_a, flip_b;
+  uint32_t zero_a, zero_b;  // Flipped, as two words.
+  Requantizer requantizer;
+  Finish finish;
+};
+
 // Copies each image's rows to the middle of a larger one, and fills the rest.
 struct PadJob {
   int32_t images, rows, row_bytes;
@@ -132,7 +151,7 @@ struct SplitJob {
 };
 
 // One instruction set's kernels. They may touch up to kMaxVectorBytes after a tensor, except that
-// `add` touches none, and `pad` reads none.
+// `add` and `multiply` touch none, and `pad` reads none.
 struct Target {
   int lanes;
   // Each vector of weights is stored as two of 16-bit words: its even bytes, then its odd ones.
@@ -142,16 +161,19 @@ struct Target {
   bool permutes_bytes;
   // Null where the tile does not fit in registers.
   DenseKernel dense[kMaxDenseBlocks][kMaxDenseRows];
-  // For a single block, with steps of eight bytes, and so half the loads. Each step has two vectors
-  // of weights. Lane i of both takes half i % 2 of the bytes; in the second it is channel i ^ 1.
-  DenseKernel paired[kMaxDenseRows];
+  // For one or two blocks, with steps of eight bytes, and so half the loads. A block has two
+  // vectors
+  // of weights a step. Lane i of both takes half i % 2 of the bytes; in the second it is channel i
+  // ^ 1.
+  DenseKernel paired[kMaxDenseBlocks][kMaxDenseRows];
   DenseKernel lengthwise[kLengthwiseKernels];
   DepthwiseKernel depthwise[kDepthwiseFormCount][kMaxDepthwiseRows];
   void (*add)(const AddJob&, const uint8_t* a, const uint8_t* b, uint8_t* output);
+  void (*multiply)(const MultiplyJob&, const uint8_t* a, const uint8_t* b, uint8_t* output);
   void (*pad)(const PadJob&, const uint8_t* source, uint8_t* target);
   void (*split)(const SplitJob&, const uint8_t* source, uint8_t* target);
 };
 
-extern const Target kAvx2, kAvxVnni, kAvx512;
+extern const Target kAvx2, kAvxVnni, kEvexVnni, kAvx512;
 
 }  // namespace neutronkit::x86

@@ -13,10 +13,6 @@
 #include "runtime/host/vector_plan.h"
 #include "runtime/kernels/simd/simd.h"
 
-namespace neutronkit::x86 {
-extern const Target kEvexVnni;  // kAvxVnni, in AVX-512's encoding.
-}
-
 namespace neutronkit {
 namespace {
 
@@ -53,23 +49,7 @@ class Network {
   Map conv(const Map& in, const Shape& shape, bool last) {
     const bool depthwise = shape.channels == 0 || (shape.groups == in.channels && dice_.one_in(2));
     const int32_t groups = depthwise ? in.channels : shape.groups;
-    Window w{in.batch,
-             in.height,
-             in.width,
-             in.channels,
-             0,
-             0,
-             shape.channels == 0 ? in.channels : shape.channels,
-             shape.kernel_height,
-             shape.kernel_width,
-             shape.stride_y,
-             shape.stride_x,
-             shape.dilation_y,
-             shape.dilation_x,
-             0,
-             0};
-    pad(in.height, (w.kernel_height - 1) * w.dilation_y + 1, w.stride_y, w.pad_top, w.out_height);
-    pad(in.width, (w.kernel_width - 1) * w.dilation_x + 1, w.stride_x, w.pad_left, w.out_width);
+    const Window w = window(in, shape);
     const int32_t taps = w.kernel_height * w.kernel_width * in.channels / groups;
     Data weights = dice_.bytes(static_cast<size_t>(taps) * w.out_channels);
     if (dice_.one_in(10)) std::ranges::fill(weights, dice_.one_of({-128, 0, 127}));
@@ -88,6 +68,36 @@ class Network {
   Map add(const Map& a, const Map& b, bool last) {
     const Map out = result(a, last);
     assembler_.emit(Opcode::kAdd, {a.id, b.id}, out.id).binary = dice_.add(a.bytes());
+    return out;
+  }
+
+  // One operand is broadcast along the axes in which it is smaller.
+  Map multiply(const Map& a, const Map& b, bool last) {
+    const Map out = result(a.bytes() >= b.bytes() ? a : b, last);
+    const auto operand = [&](const Map& map) {
+      const auto bit = [](bool smaller, int axis) { return smaller ? 1U << axis : 0; };
+      return Operand{bit(map.batch < out.batch, 2) | bit(map.height < out.height, 3) |
+                         bit(map.width < out.width, 4) | bit(map.channels < out.channels, 5),
+                     dice_.zero_point(),
+                     {}};
+    };
+    assembler_.emit(Opcode::kBinary, {a.id, b.id}, out.id).binary = {
+        BinaryKind::kMultiply,
+        {1, 1, out.batch, out.height, out.width, out.channels},
+        operand(a),
+        operand(b),
+        dice_.rescale_near(std::ldexp(1, dice_.one_in(6) ? dice_.between(-20, 16) : -7)),
+        dice_.range()};
+    return out;
+  }
+
+  Map average_pool(const Map& in, const Shape& shape, bool last) {
+    const Window w =
+        window(in, {0, shape.kernel_height, shape.kernel_width, shape.stride_y, shape.stride_x});
+    const Map out = result({0, in.batch, w.out_height, w.out_width, in.channels}, last);
+    const OutputRange range = dice_.range();
+    assembler_.emit(Opcode::kAveragePool, {in.id}, out.id).pool = {
+        w, dice_.between(0, 1), dice_.zero_point(), range.min, range.max};
     return out;
   }
 
@@ -119,6 +129,27 @@ class Network {
   Map result(Map map, bool last) {
     map.id = last ? assembler_.output(map.bytes()) : assembler_.temporary(map.bytes());
     return map;
+  }
+
+  Window window(const Map& in, const Shape& shape) {
+    Window w{in.batch,
+             in.height,
+             in.width,
+             in.channels,
+             0,
+             0,
+             shape.channels == 0 ? in.channels : shape.channels,
+             shape.kernel_height,
+             shape.kernel_width,
+             shape.stride_y,
+             shape.stride_x,
+             shape.dilation_y,
+             shape.dilation_x,
+             0,
+             0};
+    pad(in.height, (w.kernel_height - 1) * w.dilation_y + 1, w.stride_y, w.pad_top, w.out_height);
+    pad(in.width, (w.kernel_width - 1) * w.dilation_x + 1, w.stride_x, w.pad_left, w.out_width);
+    return w;
   }
 
   // Mostly "same" or "valid"; now and then windows that lie wholly in the padding.
@@ -306,6 +337,39 @@ TEST_F(X86Plan, AdditionsOfEveryPairOfBytes) {
       net.inputs[1][i] = static_cast<int8_t>(i >> 8);
     }
     net.add(a, b, true);
+  });
+}
+
+TEST_F(X86Plan, Products) {
+  sweep(400, [](Dice& dice, Network& net) {
+    const Map a =
+        net.input(dice.between(1, 3), dice.between(1, 9), dice.between(1, 9), channel_count(dice));
+    const auto size = [&](int32_t full, int32_t odds) { return dice.one_in(odds) ? full : 1; };
+    Map b = net.input(size(a.batch, 2), size(a.height, 3), size(a.width, 3),
+                      dice.one_in(6) ? 1 : a.channels);
+    if (dice.one_in(2)) b = net.table(b, false);
+    dice.one_in(2) ? net.multiply(a, b, true) : net.table(net.multiply(b, a, false), true);
+  });
+}
+
+TEST_F(X86Plan, AveragePools) {
+  sweep(300, [](Dice& dice, Network& net) {
+    net.average_pool(net.input(dice.between(1, 2), dice.between(1, 12), dice.between(1, 12),
+                               dice.between(7, 33)),
+                     window_shape(dice, 0, 5), true);
+  });
+}
+
+// A quarter of all layers have weights that are zero for half of their channels.
+TEST_F(X86Plan, BottlenecksWithIgnoredChannels) {
+  sweep(200, [](Dice& dice, Network& net) {
+    Map map = net.input(1, dice.between(1, 4), dice.between(1, 4), 5);
+    for (int block = 0; block < 3; ++block) {
+      map = net.conv(map, {dice.between(17, 70)}, false);
+      if (dice.one_in(2)) map = net.table(map, dice.one_in(8));
+      if (dice.one_in(2)) map = net.conv(map, window_shape(dice, 0, 3), false);
+    }
+    net.conv(map, window_shape(dice, 4, 2), true);
   });
 }
 

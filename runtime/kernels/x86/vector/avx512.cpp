@@ -83,6 +83,15 @@ struct Avx512 {
                _mm512_permutex2var_epi32(a, add(even, splat(1)), b));
   }
   NK_INLINE static Vector flip(Vector v, Vector bits) { return _mm512_xor_si512(v, bits); }
+  NK_INLINE static Vector select(Vector v, Vector bits) { return _mm512_and_si512(v, bits); }
+  // The lower or upper eight of each 16 bytes, as unsigned words.
+  NK_INLINE static Vector widen(Vector v, int half) {
+    return half == 0 ? _mm512_unpacklo_epi8(v, splat(0)) : _mm512_unpackhi_epi8(v, splat(0));
+  }
+  NK_INLINE static Vector subtract_words(Vector a, Vector b) { return _mm512_sub_epi16(a, b); }
+  NK_INLINE static Vector dot_words(Vector sum, Vector a, Vector b) {
+    return _mm512_dpwssd_epi32(sum, a, b);
+  }
   NK_INLINE static Vector shift_left(Vector v, Vector by) { return _mm512_sllv_epi32(v, by); }
   NK_INLINE static Vector clamp_bytes(Vector v, Vector low, Vector high) {
     return _mm512_min_epu8(_mm512_max_epu8(v, low), high);
@@ -110,7 +119,14 @@ struct Avx512 {
         rest, mask, v, _mm512_set4_epi32(0x0D0C0F0E, 0x09080B0A, 0x05040706, 0x01000302));
   }
 
-  // Saturates the low words of four vectors to unsigned bytes.
+  // Saturates the low words of four vectors to unsigned bytes. Each 16 of them are in the order
+  // a0 b0 a1 b1 a2 b2 a3 b3 c0 d0 c1 d1 c2 d2 c3 d3.
+  NK_INLINE static Vector weave(Vector a, Vector b, Vector c, Vector d) {
+    constexpr uint64_t kHighWords = 0xCCCCCCCCCCCCCCCC;
+    return _mm512_packus_epi16(merge_words(a, kHighWords, b), merge_words(c, kHighWords, d));
+  }
+
+  // Weaves, and puts the bytes in order.
   class Packer {
    public:
     NK_INLINE Packer() : order_(load(kUnweave)) {}
@@ -118,13 +134,10 @@ struct Avx512 {
         : order_(_mm512_permutexvar_epi8(load(order), load(kUnweave))) {}
 
     NK_INLINE Vector pack(Vector a, Vector b, Vector c, Vector d) const {
-      constexpr uint64_t kHighWords = 0xCCCCCCCCCCCCCCCC;
-      return _mm512_permutexvar_epi8(order_, _mm512_packus_epi16(merge_words(a, kHighWords, b),
-                                                                 merge_words(c, kHighWords, d)));
+      return _mm512_permutexvar_epi8(order_, weave(a, b, c, d));
     }
 
    private:
-    // Each 128 bits come out as a0 b0 a1 b1 a2 b2 a3 b3 c0 d0 c1 d1 c2 d2 c3 d3.
     static constexpr uint8_t kUnweave[] = {
         0, 2,  4,  6,  16, 18, 20, 22, 32, 34, 36, 38, 48, 50, 52, 54,  //
         1, 3,  5,  7,  17, 19, 21, 23, 33, 35, 37, 39, 49, 51, 53, 55,  //
@@ -138,8 +151,10 @@ struct Avx512 {
     NK_INLINE Gatherer(const uint8_t* gather, uint32_t padding)
         : gather_(load(gather)), padding_(splat(padding)) {}
 
-    NK_INLINE Vector gather(const uint8_t* pixels, const uint64_t* inside) const {
-      return _mm512_mask_permutexvar_epi8(padding_, *inside, gather_, load(pixels));
+    using Mask = __mmask64;
+    NK_INLINE static Mask mask(const uint64_t* stored) { return *stored; }
+    NK_INLINE Vector gather(const uint8_t* pixels, Mask inside) const {
+      return _mm512_mask_permutexvar_epi8(padding_, inside, gather_, load(pixels));
     }
 
    private:
@@ -166,7 +181,7 @@ struct Avx512 {
           _mm512_set4_epi32(static_cast<int>(0x800D800C), static_cast<int>(0x80098008),
                             static_cast<int>(0x80058004), static_cast<int>(0x80018000));
       const auto low_part = [&](Vector order) {
-        return _mm512_dpwssd_epi32(offset_, _mm512_shuffle_epi8(pairs, order), low_);
+        return dot_words(offset_, _mm512_shuffle_epi8(pairs, order), low_);
       };
       const Vector carries = merge_words(low_part(Avx512::add(widen, splat(0x00020002))),
                                          0x3333333333333333, low_part(widen));

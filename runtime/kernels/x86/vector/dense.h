@@ -56,12 +56,12 @@ void dense(const DenseJob& job, Tiles tiles, const uint8_t* input, uint8_t* outp
       NK_UNROLL for (int row = 0; row < Rows; ++row) sums[row * Blocks + block] = start;
     }
     if constexpr (Paired) {
-      typename Isa::Vector halves[2 * Rows];
-      NK_UNROLL for (int i = 0; i < 2 * Rows; ++i) halves[i] =
+      typename Isa::Vector halves[2 * kCount];
+      NK_UNROLL for (int i = 0; i < 2 * kCount; ++i) halves[i] =
           i % 2 == 0 ? sums[i / 2] : Isa::splat(0);
-      accumulate<Isa, Rows, 2, true>(halves, job, *tile, input, upcoming);
-      NK_UNROLL for (int row = 0; row < Rows; ++row) {
-        sums[row] = Isa::add(halves[2 * row], Isa::swap_pairs(halves[2 * row + 1]));
+      accumulate<Isa, Rows, 2 * Blocks, true>(halves, job, *tile, input, upcoming);
+      NK_UNROLL for (int i = 0; i < kCount; ++i) {
+        sums[i] = Isa::add(halves[2 * i], Isa::swap_pairs(halves[2 * i + 1]));
       }
     } else {
       accumulate<Isa, Rows, Blocks, false>(sums, job, *tile, input, upcoming);

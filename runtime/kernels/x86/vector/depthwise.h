@@ -12,6 +12,7 @@ void depthwise(const DepthwiseJob& job, Tiles tiles, const uint8_t* input, uint8
   constexpr int kTaps = kDepthwiseForms[Form].taps;
   constexpr int kStride = kDepthwiseForms[Form].stride;
   constexpr int kColumns = kDepthwiseForms[Form].columns;
+  constexpr int kEdgeRows = kDepthwiseForms[Form].edge_rows;
   constexpr int kInputRows = (Rows - 1) * kStride + kTaps;
   constexpr int kCount = Rows * kColumns;
   const typename Isa::Packer packer(job.order);
@@ -33,8 +34,10 @@ void depthwise(const DepthwiseJob& job, Tiles tiles, const uint8_t* input, uint8
           weights[i] = Isa::weights(packed);
         }
         const uint8_t* pixels = input + block->input + tile->input + *pass;
+        typename Isa::Gatherer::Mask mask{};
         NK_UNROLL for (int y = 0; y < kInputRows; ++y) {
-          const auto operand = Isa::operand(gatherer.gather(pixels, masks++));
+          if (y <= kEdgeRows || y >= kInputRows - kEdgeRows) mask = gatherer.mask(masks + y);
+          const auto operand = Isa::operand(gatherer.gather(pixels, mask));
           pixels += input_row_stride;
           asm("" : "+r"(pixels));  // Or each row's offset is kept, and spilled.
           NK_UNROLL for (int tap = 0; tap < kTaps; ++tap) {
@@ -45,6 +48,7 @@ void depthwise(const DepthwiseJob& job, Tiles tiles, const uint8_t* input, uint8
             }
           }
         }
+        masks += kInputRows;
       } while (++pass != job.passes_end);
 
       requantize<Isa, 1>(sums, block->requantizer);

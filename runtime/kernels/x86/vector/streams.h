@@ -1,4 +1,4 @@
-// The kernels that stream through a tensor once: addition, and the changes of layout.
+// The kernels that stream through a tensor once: sums, products and the changes of layout.
 #pragma once
 
 #include "runtime/kernels/x86/vector/epilogue.h"
@@ -24,6 +24,54 @@ void add(const AddJob& shared_job, const uint8_t* a, const uint8_t* b, uint8_t* 
   if (const auto rest = static_cast<int>(job.count - i); rest > 0) {
     Isa::store_first(output + i, sum(Isa::load_first(a + i, rest), Isa::load_first(b + i, rest)),
                      rest);
+  }
+}
+
+template <class Isa>
+NK_INLINE auto multiply_bytes(const MultiplyJob& job, typename Isa::Vector a,
+                              typename Isa::Vector b) {
+  a = Isa::flip(a, Isa::splat(job.flip_a));
+  b = Isa::flip(b, Isa::splat(job.flip_b));
+  typename Isa::Vector sums[4];
+  NK_UNROLL for (int i = 0; i < 4; ++i) {
+    const auto x = Isa::subtract_words(Isa::widen(a, i / 2), Isa::splat(job.zero_a));
+    const auto y = Isa::subtract_words(Isa::widen(b, i / 2), Isa::splat(job.zero_b));
+    sums[i] = Isa::dot_words(constant<Isa>(job.requantizer.constants, 0, 0), x,
+                             Isa::select(y, Isa::splat(i % 2 == 0 ? 0x0000FFFF : 0xFFFF0000)));
+  }
+  requantize<Isa, 1>(sums, job.requantizer);
+  return finish_bytes<Isa>(Isa::weave(sums[0], sums[1], sums[2], sums[3]), job.finish);
+}
+
+template <class Isa>
+void multiply(const MultiplyJob& job, const uint8_t* a, const uint8_t* b, uint8_t* output) {
+  const int count = job.rows * job.row_bytes;
+  const int period = job.row_bytes;
+  const int advance = job.rows > 1 ? Isa::kBytes % period : Isa::kBytes;
+  // A row and then a vector's worth of its repetitions, so that a load may start anywhere in it.
+  uint8_t ring[kMaxRepeatedBytes + 2 * Isa::kBytes];
+  for (int image = 0; image < job.images; ++image, a += count, b += period, output += count) {
+    for (int filled = 0, at = 0; job.rows > 1 && filled < period + Isa::kBytes;) {
+      const int size = period - at < Isa::kBytes ? period - at : Isa::kBytes;
+      Isa::store(ring + filled,
+                 size < Isa::kBytes ? Isa::load_first(b + at, size) : Isa::load(b + at));
+      filled += size;
+      at = at + size < period ? at + size : 0;
+    }
+    const uint8_t* factors = job.rows > 1 ? ring : b;
+    int i = 0;
+    int phase = 0;
+    for (; i + Isa::kBytes <= count; i += Isa::kBytes) {
+      Isa::store(output + i,
+                 multiply_bytes<Isa>(job, Isa::load(a + i), Isa::load(factors + phase)));
+      phase += phase + advance < period ? advance : advance - period;
+    }
+    if (const int rest = count - i; rest > 0) {
+      Isa::store_first(output + i,
+                       multiply_bytes<Isa>(job, Isa::load_first(a + i, rest),
+                                           Isa::load_first(factors + phase, rest)),
+                       rest);
+    }
   }
 }
 

@@ -15,9 +15,10 @@ constexpr DenseKernel dense_kernel() {
   return nullptr;
 }
 
-template <class Isa, int Rows>
+template <class Isa, int Rows, int Blocks>
 constexpr DenseKernel paired_kernel() {
-  if constexpr (Isa::kLoadsAreScarce) return dense<Isa, Rows, 1, true>;
+  if constexpr (Isa::kLoadsAreScarce && Blocks <= 2 && Isa::dense_tile_fits(Rows, 2 * Blocks))
+    return dense<Isa, Rows, Blocks, true>;
   return nullptr;
 }
 
@@ -48,9 +49,12 @@ constexpr Target make_target(std::integer_sequence<int, I...>, std::integer_sequ
   ((target.depthwise[J / kMaxDepthwiseRows][J % kMaxDepthwiseRows] =
         depthwise_kernel<Isa, J / kMaxDepthwiseRows, J % kMaxDepthwiseRows + 1>()),
    ...);
-  ((target.paired[I % kMaxDenseRows] = paired_kernel<Isa, I % kMaxDenseRows + 1>()), ...);
+  ((target.paired[I / kMaxDenseRows][I % kMaxDenseRows] =
+        paired_kernel<Isa, I % kMaxDenseRows + 1, I / kMaxDenseRows + 1>()),
+   ...);
   ((target.lengthwise[K] = lengthwise_kernel<Isa, kLengthwiseChannels[K]>()), ...);
   target.add = add<Isa>;
+  target.multiply = multiply<Isa>;
   target.pad = pad<Isa>;
   target.split = split<Isa>;
   return target;

@@ -1,4 +1,4 @@
-// What the two 256-bit instruction sets share: everything but the dot product.
+// What the 256-bit instruction sets share: everything but the dot product.
 #pragma once
 
 #include <immintrin.h>
@@ -68,6 +68,15 @@ struct Ymm {
     return _mm256_permute4x64_epi64(_mm256_hadd_epi32(a, b), 0xD8);
   }
   NK_INLINE static Vector flip(Vector v, Vector bits) { return _mm256_xor_si256(v, bits); }
+  NK_INLINE static Vector select(Vector v, Vector bits) { return _mm256_and_si256(v, bits); }
+  // The lower or upper eight of each 16 bytes, as unsigned words.
+  NK_INLINE static Vector widen(Vector v, int half) {
+    return half == 0 ? _mm256_unpacklo_epi8(v, splat(0)) : _mm256_unpackhi_epi8(v, splat(0));
+  }
+  NK_INLINE static Vector subtract_words(Vector a, Vector b) { return _mm256_sub_epi16(a, b); }
+  NK_INLINE static Vector dot_words(Vector sum, Vector a, Vector b) {
+    return add(sum, _mm256_madd_epi16(a, b));
+  }
   NK_INLINE static Vector shift_left(Vector v, Vector by) { return _mm256_sllv_epi32(v, by); }
   NK_INLINE static Vector clamp_bytes(Vector v, Vector low, Vector high) {
     return _mm256_min_epu8(_mm256_max_epu8(v, low), high);
@@ -88,16 +97,22 @@ struct Ymm {
     return _mm256_sign_epi32(_mm256_srlv_epi32(add(_mm256_abs_epi32(v), half), by), v);
   }
 
-  // Saturates the low words of four vectors to unsigned bytes.
+  // Saturates the low words of four vectors to unsigned bytes. Each 16 of them are in the order
+  // a0 b0 a1 b1 a2 b2 a3 b3 c0 d0 c1 d1 c2 d2 c3 d3.
+  NK_INLINE static Vector weave(Vector a, Vector b, Vector c, Vector d) {
+    const auto merge = [](Vector low, Vector high) {
+      return _mm256_blend_epi16(low, _mm256_slli_epi32(high, 16), 0xAA);
+    };
+    return _mm256_packus_epi16(merge(a, b), merge(c, d));
+  }
+
+  // Weaves, and puts the bytes in order.
   struct Packer {
     Packer() = default;
     explicit Packer(const uint8_t* /*order*/) {}
 
     NK_INLINE Vector pack(Vector a, Vector b, Vector c, Vector d) const {
-      const auto merge = [](Vector low, Vector high) {
-        return _mm256_blend_epi16(low, _mm256_slli_epi32(high, 16), 0xAA);
-      };
-      const Vector woven = _mm256_packus_epi16(merge(a, b), merge(c, d));
+      const Vector woven = weave(a, b, c, d);
       const Vector unweave = _mm256_broadcastsi128_si256(
           _mm_setr_epi8(0, 2, 4, 6, 1, 3, 5, 7, 8, 10, 12, 14, 9, 11, 13, 15));
       return _mm256_permutevar8x32_epi32(_mm256_shuffle_epi8(woven, unweave),
@@ -109,13 +124,14 @@ struct Ymm {
    public:
     NK_INLINE Gatherer(const uint8_t* /*gather*/, uint32_t padding) : padding_(splat(padding)) {}
 
-    NK_INLINE Vector gather(const uint8_t* pixels, const uint64_t* inside) const {
+    using Mask = Vector;
+    NK_INLINE static Mask mask(const uint64_t* stored) { return broadcast(stored); }
+    NK_INLINE Vector gather(const uint8_t* pixels, Mask inside) const {
       const Vector halves =
           _mm256_permutevar8x32_epi32(load(pixels), _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7));
       const Vector transpose = _mm256_broadcastsi128_si256(
           _mm_setr_epi8(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15));
-      return _mm256_blendv_epi8(padding_, _mm256_shuffle_epi8(halves, transpose),
-                                broadcast(inside));
+      return _mm256_blendv_epi8(padding_, _mm256_shuffle_epi8(halves, transpose), inside);
     }
 
    private:
@@ -138,10 +154,10 @@ struct Ymm {
    private:
     NK_INLINE Vector words(Vector pairs) const {
       const auto low_part = [&](Vector words) {
-        return _mm256_srai_epi32(Ymm::add(_mm256_madd_epi16(words, low_), offset_), 16);
+        return _mm256_srai_epi32(dot_words(offset_, words, low_), 16);
       };
-      const Vector carries = _mm256_packs_epi32(low_part(_mm256_unpacklo_epi8(pairs, splat(0))),
-                                                low_part(_mm256_unpackhi_epi8(pairs, splat(0))));
+      const Vector carries =
+          _mm256_packs_epi32(low_part(widen(pairs, 0)), low_part(widen(pairs, 1)));
       return _mm256_sra_epi16(_mm256_add_epi16(carries, _mm256_maddubs_epi16(pairs, high_)),
                               shift_);
     }
