@@ -1,6 +1,7 @@
 // Fuzzes the verifier and what it protects. A generated Program has some of its words changed and
-// its checksum renewed. If it is still taken, it runs on the interpreter and on every plan that
+// its checksum renewed. If it is still taken, it runs on the scalar kernels and on every plan that
 // this CPU has; if it was left unchanged, they must all agree.
+#include <algorithm>
 #include <cstring>
 #include <random>
 
@@ -16,17 +17,35 @@ namespace {
 using test::AlignedBytes;
 using test::ByteVector;
 
-void change_a_word(Choices& choices, ByteVector& section) {
-  if (section.size() < 4) return;
-  uint8_t* const place = &section[4 * choices.between(0, section.size() / 4 - 1)];
-  uint32_t word;
-  std::memcpy(&word, place, sizeof word);
-  word = choices.replacement_for(word);
-  std::memcpy(place, &word, sizeof word);
-}
+// A Program's sections, open to change.
+class Editable {
+ public:
+  explicit Editable(const Assembly& sections)
+      : microcode_(sections.microcode), weights_(sections.weights) {}
+
+  int32_t word_count() const { return (microcode_.size() + weights_.size()) / 4; }
+  int32_t microcode_word_count() const { return microcode_.size() / 4; }
+  uint32_t& word(int32_t index) {
+    const bool in_microcode = index < microcode_word_count();
+    auto* words = reinterpret_cast<uint32_t*>((in_microcode ? microcode_ : weights_).data());
+    return words[in_microcode ? index : index - microcode_word_count()];
+  }
+
+  Result<Program> seal_and_load() {
+    auto& header = *reinterpret_cast<ProgramHeader*>(microcode_.data());
+    const size_t weight_bytes = std::min<size_t>(weights_.size(), header.weight_bytes);
+    header.checksum = program_checksum(microcode_.view(), {weights_.data(), weight_bytes});
+    return load_program(microcode_.view(), weights_.view());
+  }
+
+ private:
+  AlignedBytes microcode_, weights_;
+};
 
 // A valid Program may take gigabytes or hours, which is no finding.
-bool is_affordable(const Program& program) {
+bool can_run(const Result<Program>& loaded, uint64_t max_steps) {
+  if (!loaded.ok()) return false;
+  const Program& program = loaded.value();
   uint64_t steps = program.header->scratch_bytes;
   for (uint32_t i = 0; i < program.header->tensor_count; ++i) steps += program.tensors[i].bytes;
   for (const Instruction& instruction : program) {
@@ -36,7 +55,27 @@ bool is_affordable(const Program& program) {
     steps += uint64_t{program.tensors[instruction.output].bytes} * w.kernel_height *
              w.kernel_width * (is_conv ? w.in_channels / instruction.conv.groups : 1);
   }
-  return steps < 1'000'000;
+  return steps < max_steps;
+}
+
+// Gives each tensor a heap block of its own. Within the scratch or the weights, ASan would not see
+// a kernel step from one tensor into the next.
+void run_on_separate_tensors(const Program& program) {
+  std::vector<AlignedBytes> blocks;
+  for (uint32_t i = 0; i < program.header->tensor_count; ++i) {
+    const Tensor& tensor = program.tensors[i];
+    uint8_t* const data = blocks.emplace_back(tensor.bytes).data();
+    if (tensor.place == Place::kWeights) {
+      std::memcpy(data, program.weights + tensor.offset, tensor.bytes);
+    }
+  }
+  for (const Instruction& instruction : program) {
+    Buffers buffers{{}, blocks[instruction.output].data()};
+    for (int i = 0; i < kMaxInputs && instruction.inputs[i] != kNoTensor; ++i) {
+      buffers.inputs[i] = blocks[instruction.inputs[i]].data();
+    }
+    scalar::kKernels[instruction.opcode](instruction, buffers);
+  }
 }
 
 // The contents of the inputs and outputs after `engine(inputs, outputs)`.
@@ -68,19 +107,37 @@ void run_everywhere(const Program& program, bool must_agree) {
   }
 }
 
+// A bound that is off by one shows only at its very edge, which random changes seldom hit. So each
+// word of a stretch in turn is made one more and one less.
+void probe_edges(Choices& choices, Editable& editable) {
+  constexpr int32_t kStretch = sizeof(Instruction) / 4;
+  if (editable.word_count() > 512) return;  // The checksum would take most of the time.
+  const int32_t first = choices.between(0, editable.word_count() - 1);
+  for (int32_t index = first; index < std::min(first + kStretch, editable.word_count()); ++index) {
+    for (const int step : {1, -1}) {
+      editable.word(index) += step;
+      const Result<Program> program = editable.seal_and_load();
+      if (can_run(program, 5'000)) run_on_separate_tensors(program.value());
+      editable.word(index) -= step;
+    }
+  }
+}
+
 void fuzz(Choices& choices) {
   const int changes = choices.between(0, 3);
-  Assembly sections = generate_program(choices);
-  for (int i = 0; i < changes; ++i) {
-    change_a_word(choices, choices.one_in(8) ? sections.weights : sections.microcode);
-  }
-  const AlignedBytes microcode(sections.microcode), weights(sections.weights);
-  auto& header = *reinterpret_cast<ProgramHeader*>(microcode.data());
-  header.checksum = program_checksum(
-      microcode.view(), {weights.data(), std::min<size_t>(weights.size(), header.weight_bytes)});
+  const bool probes = choices.one_in(4);
+  Editable editable(generate_program(choices));
+  if (probes) return probe_edges(choices, editable);
 
-  const Result<Program> program = load_program(microcode.view(), weights.view());
-  if (program.ok() && is_affordable(program.value())) run_everywhere(program.value(), changes == 0);
+  for (int i = 0; i < changes; ++i) {
+    const int32_t end = choices.one_in(8) ? editable.word_count() : editable.microcode_word_count();
+    uint32_t& word = editable.word(choices.between(0, end - 1));
+    word = choices.replacement_for(word);
+  }
+  const Result<Program> program = editable.seal_and_load();
+  if (!can_run(program, 1'000'000)) return;
+  if (changes != 0) run_on_separate_tensors(program.value());
+  run_everywhere(program.value(), changes == 0);
 }
 
 }  // namespace
