@@ -75,8 +75,13 @@ void read_concatenation(Reader& reader) {
   require(reader.integer_option("fusedActivationFunction") == 0,
           "a fused activation is not supported");
   const std::vector<ValueId> parts = read_parts(reader);
-  reader.bind(
-      reader.concat(parts, resolve_axis(reader.integer_option("axis"), reader[parts[0]].rank())));
+  const Quantization output = reader.declared().quantization;
+  for (const ValueId part : parts) {
+    require(reader[part].quantization == output, "tensor '", reader[part].name,
+            "' is not quantized like the output");
+  }
+  const int64_t axis = resolve_axis(reader.integer_option("axis"), reader[parts[0]].rank());
+  reader.bind(reader.concat(parts, axis));
 }
 
 void read_pack(Reader& reader) {
@@ -117,8 +122,7 @@ void emit_operator(Emitter& emitter, const op::Concat& concat) {
   Strided target = Strided::dense(emitter.output().shape);
   for (size_t i = 0; i < emitter.node().inputs.size(); ++i) {
     target.shape = emitter.input(i).shape;
-    const Emitter::Region part = emitter.view(i);
-    emitter.copy(part, {emitter.output_tensor(), target}, element_bytes(emitter.output().type));
+    emitter.place(i, target);
     target.offset += target.shape[concat.axis] * target.strides[concat.axis];
   }
 }

@@ -172,6 +172,17 @@ void Emitter::copy_bytes(Id from, Strided source, Id to, Strided target) {
   copy.target = to_view(target);
 }
 
+void Emitter::place(size_t position, const Strided& target) {
+  const int64_t width = element_bytes(output().type);
+  const Region stored = storage(node_->inputs[position]).region;
+  if (const auto split_alike = target.reshaped(stored.at.shape)) {
+    copy(stored, {output_tensor(), *split_alike}, width);
+  } else {
+    const Region source = view(position);
+    copy(source, {output_tensor(), target}, width);
+  }
+}
+
 void Emitter::fill_output(std::span<const std::byte> element) {
   const Dims shape{output().count()};
   copy({constant(element), {shape, {0}, 0}}, {output_tensor(), Strided::dense(shape)},

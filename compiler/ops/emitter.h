@@ -60,6 +60,8 @@ class Emitter {
   Instruction& emit_to(Id target, Opcode opcode, std::initializer_list<Id> inputs,
                        int64_t macs = 0);
   void copy(const Region& source, const Region& target, int64_t element_bytes);
+  // Copies an input to a part of the output that has its shape.
+  void place(size_t position, const Strided& target);
   // Sets all of the output's elements to the one in `element`.
   void fill_output(std::span<const std::byte> element);
 

@@ -184,20 +184,15 @@ void emit_mirror(Emitter& emitter, const op::Pad& pad, const Emitter::Region& so
 template <>
 void emit_operator(Emitter& emitter, const op::Pad& pad) {
   const Value& out = emitter.output();
-  const Emitter::Region source = emitter.view(0);
   const Strided whole = Strided::dense(out.shape);
   if (pad.mode != op::Pad::kConstant) {
-    emit_mirror(emitter, pad, source, whole, 0);
+    emit_mirror(emitter, pad, emitter.view(0), whole, 0);
     return;
   }
   // Filling everything is one long run, where the borders would be many short ones.
   const int64_t value = pad.value;
-  const int64_t width = element_bytes(out.type);
-  emitter.fill_output(std::as_bytes(std::span(&value, 1)).first(width));
-  emitter.copy(
-      source,
-      {emitter.output_tensor(), whole.sliced(pad.before, Dims(out.rank(), 1), source.at.shape)},
-      width);
+  emitter.fill_output(std::as_bytes(std::span(&value, 1)).first(element_bytes(out.type)));
+  emitter.place(0, whole.sliced(pad.before, Dims(out.rank(), 1), emitter.input(0).shape));
 }
 
 Family pad_family() {

@@ -57,10 +57,6 @@ ValueId build::unary(Composer& c, op::Unary function, ValueId x, Quantization ou
       // TFLite's kernel fails on a negative input.
       if (in.quantization.zero_point > INT8_MIN) x = clamp(c, x, 0, INFINITY, in.quantization);
       break;
-    case Kind::kLeakyRelu:
-      limit(function.alpha >= 0, "Use PReLU.", "the slope is ", function.alpha,
-            "; it must not be negative");
-      break;
     default:
       break;
   }

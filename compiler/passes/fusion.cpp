@@ -57,6 +57,26 @@ void fuse_padding(Graph& graph, Operator& node, const std::vector<int32_t>& prod
   }
 }
 
+// A one-dimensional convolution gains its second axis after its padding. Where `node` only adds
+// such an axis, the two change places, so that the padding meets the window.
+void reshape_before_padding(Graph& graph, Operator& node, Operator& producer) {
+  const Dims& shape = graph[node.output].shape;
+  Value& between = graph.values[producer.output];
+  if (!producer.is<op::Pad>() || between.rank() != 3 || shape.size() != 4) return;
+  const int added = shape[1] == 1 ? 1 : 2;
+  const auto with_axis = [&](Dims dims, int64_t entry) {
+    dims.insert(dims.begin() + added, entry);
+    return dims;
+  };
+  if (with_axis(between.shape, 1) != shape) return;
+  const Value& unpadded = graph[producer.inputs[0]];
+  between = activation_like(unpadded, with_axis(unpadded.shape, 1));
+  std::swap(node.attributes, producer.attributes);
+  std::swap(node.sources, producer.sources);
+  Dims& before = std::get<op::Pad>(node.attributes).before;
+  before = with_axis(before, 0);
+}
+
 void fuse_crop(Graph& graph, Operator& node, Operator& producer) {
   auto* conv = std::get_if<op::TransposeConv>(&producer.attributes);
   const auto& slice = *node.as<op::Slice>();
@@ -111,8 +131,10 @@ void fuse_windows(Graph& graph) {
   const std::vector<int32_t> uses = count_uses(graph);
   for (Operator& node : graph.operators) {
     const ValueId x = node.inputs[0];
-    if (node.is<op::Slice>() && producers[x] >= 0 && uses[x] == 1) {
-      fuse_crop(graph, node, graph.operators[producers[x]]);
+    if (producers[x] >= 0 && uses[x] == 1) {
+      Operator& producer = graph.operators[producers[x]];
+      if (node.is<op::Reshape>()) reshape_before_padding(graph, node, producer);
+      if (node.is<op::Slice>()) fuse_crop(graph, node, producer);
     }
     if (node.is<op::Pool>()) replace_pixel_pool(graph, node);
     if (node.is<op::Conv, op::Pool>()) fuse_padding(graph, node, producers);

@@ -1,9 +1,14 @@
 """Random instances of every builtin, against the kernels that define them."""
 
+import re
+from pathlib import Path
+
+import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from numpy.testing import assert_array_equal
 from support.builtin_cases import CASES, random_model
+from support.tflite_builder import TfliteBuilder
 from support.tflm import TfliteMicro
 
 import neutronkit as nk
@@ -44,5 +49,45 @@ def test_builtin_equals_its_reference_kernel_at_length(name, isa):
         check_case(name, seed)
 
 
+@pytest.mark.parametrize("depth", [511, 513, 5000])
+def test_softmax_of_many_equal_logits_is_the_rounded_true_value(depth, isa):
+    """TFLite Micro aborts on 512 or more."""
+    b = TfliteBuilder()
+    y = b.op("SOFTMAX", [b.input((1, depth), (0.1, 0))], None, (1 / 256, -128), beta=1.0)
+    (result,) = nk.load(b.finish(y)).run(np.full((1, depth), 7, np.int8))
+    assert_array_equal(result, np.full((1, depth), round(256 / depth) - 128))
+
+
+@pytest.mark.parametrize(
+    "opcode", ["NEG", "SQRT", "SQUARE", "SIN", "COS", "FLOOR", "CEIL", "ROUND"]
+)
+def test_a_function_with_no_int8_kernel_is_the_rounded_true_value(opcode):
+    b = TfliteBuilder()
+    y = b.op(opcode, [b.input((256,), (1 / 64, -128))], None, (0.07, -60))
+    stored = np.arange(-128, 128)
+    (result,) = nk.load(b.finish(y)).run(stored.astype(np.int8))
+    function = np.negative if opcode == "NEG" else getattr(np, opcode.lower())
+    assert (
+        np.abs(result - np.clip(function((stored + 128) / 64) / 0.07 - 60, -128, 127)).max() < 0.501
+    )
+
+
+def test_concatenation_of_more_inputs_than_tflite_micro_takes(rng):
+    b = TfliteBuilder()
+    parts = [b.input((2, size), (0.1, 0)) for size in range(1, 15)]
+    contents, arrays = (
+        b.finish(b.op("CONCATENATION", parts, (2, 105), axis=1)),
+        b.random_inputs(rng),
+    )
+    assert_array_equal(nk.load(contents).run(*arrays)[0], np.concatenate(arrays, 1))
+
+
 def test_every_builtin_has_a_case():
     assert {name.split("-")[0] for name in CASES} == set(_core.supported_builtins())
+
+
+def test_the_manual_lists_every_builtin():
+    page = (Path(__file__).parents[2] / "docs" / "tflite.md").read_text()
+    section = page.split("## Operators")[1].split("\n## ")[0]
+    rows = [line.split("|")[1] for line in section.splitlines() if line.startswith("| `")]
+    assert set(re.findall(r"`(\w+)`", " ".join(rows))) == set(_core.supported_builtins())

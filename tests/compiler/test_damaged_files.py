@@ -34,7 +34,7 @@ def builtin_files(folder, seeds):
 
 
 def test_mutations_of_every_builtin(tmp_path):
-    survives(builtin_files(tmp_path, [0]), 30)
+    survives(builtin_files(tmp_path, [0]), 20)
 
 
 def test_mutations_of_real_models(data):
@@ -129,6 +129,12 @@ def test_float_operators_that_no_table_covers_are_refused():
     b = TfliteBuilder()
     x, y = (b.op("DEQUANTIZE", [b.input((4,), Q)], dtype="float32") for _ in range(2))
     assert "operator 2 (ADD): tensor 't1' is float32" in refusal(b, b.op("ADD", [x, y]))
+
+
+def test_a_concatenation_of_other_scales_is_refused():
+    b = TfliteBuilder()
+    y = b.op("CONCATENATION", [b.input((3,), Q), b.input((3,), (0.2, 0))], (6,), axis=0)
+    assert "'t1' is not quantized like the output" in refusal(b, y)
 
 
 def test_an_unknown_operator_is_named():

@@ -53,6 +53,13 @@ def test_padding_and_activations_fold_into_a_convolution(b, rng, convert):
     assert layer.operators[0] == 1 and sorted(layer.operators) == [0, 1, 2, 3, 4]
 
 
+@pytest.mark.parametrize("axis", [1, 2])
+def test_causal_padding_folds_into_a_one_dimensional_convolution(b, rng, convert, axis):
+    x = b.op("PAD", [b.input((2, 9, 4), Q), [[0, 0], [2, 0], [0, 0]]], (2, 11, 4))
+    image = b.op("EXPAND_DIMS", [x, axis], np.insert(x.shape, axis, 1))
+    assert kinds(convert(b.conv(rng, image, 5))) == ["conv_2d"]
+
+
 def test_padding_with_another_value_stays(b, rng, convert):
     y = b.conv(rng, pad(b, b.input((1, 6, 6, 4), Q), 9), 5)
     assert kinds(convert(y)) == ["copy", "copy", "conv_2d"]
@@ -116,7 +123,7 @@ def test_upsampling_goes_straight_into_a_concatenation(b, convert):
         "RESIZE_NEAREST_NEIGHBOR", [b.input((1, 3, 2, 4), Q), [6, 4]], (1, 6, 4, 4), alignCorners=0
     )
     y = b.op("CONCATENATION", [small, b.input((1, 6, 4, 2), Q)], (1, 6, 4, 6), axis=3)
-    assert "resize_nearest_neighbor" not in kinds(convert(y))
+    assert kinds(convert(y)) == ["copy", "copy"]
 
 
 def test_a_transposed_convolution_wastes_no_products(b, rng, convert):

@@ -183,7 +183,7 @@ def unary(opcode, b, rng):
     output = x.scale * rng.uniform(0.3, 3), quantization(rng)[1]
     output = {"LOGISTIC": (1 / 256, -128), "TANH": (1 / 128, 0)}.get(opcode, output)
     options = {
-        "LEAKY_RELU": {"alpha": rng.uniform(0, 1.5)},
+        "LEAKY_RELU": {"alpha": rng.uniform(-0.5, 1.5)},
         "GELU": {"approximate": between(rng, 0, 1)},
     }
     return b.op(opcode, [x], None, output, **options.get(opcode, {}))
