@@ -1,4 +1,6 @@
+import json
 import os
+import tempfile
 import zlib
 from pathlib import Path
 
@@ -34,3 +36,18 @@ def isa(request, monkeypatch):
 def rng(request):
     """A generator seeded by the test's name, so that a failure repeats."""
     return np.random.default_rng(zlib.crc32(request.node.name.encode()))
+
+
+@pytest.fixture
+def stand_in(tmp_path, monkeypatch):
+    """NXP's SDK: takes the stand-in's script, and returns a function that lists its calls."""
+    monkeypatch.syspath_prepend(Path(__file__).parent / "recipes" / "nxp_stand_in")
+    monkeypatch.setenv("STAND_IN", str(tmp_path / "script.json"))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+
+    def arrange(**script):
+        (tmp_path / "script.json").write_text(json.dumps(script))
+        return lambda: list(map(json.loads, (tmp_path / "script.calls").read_text().splitlines()))
+
+    return arrange

@@ -63,7 +63,11 @@ class Job:
         notes: dict[str, Any] = {"preprocessing": self._remembered_preprocessing()}
         if names := self._class_names(classes):
             notes["classes"] = names
-        with progress("Exporting"), contextlib.closing(self._samples()) as samples:
+        with (
+            user_code("the model cannot be exported"),
+            progress("Exporting"),
+            contextlib.closing(self._samples()) as samples,
+        ):
             return export_model(self._module, self._example, samples, None, options, notes)
 
     def _samples(self) -> Generator[tuple[torch.Tensor, ...], None, None]:

@@ -87,7 +87,7 @@ class Conversion:
     def normalise(self, samples: Array) -> Array:
         if self._swaps_channels:
             samples = np.take(samples, [2, 1, 0], self._channel_axis)
-        if self._steps or self._quantizes:
+        if self._steps or self._quantizes or self._target.dtype == np.float32:
             samples = samples.astype(np.float32)
         for operation, operand in self._steps:
             operation(samples, operand, out=samples)

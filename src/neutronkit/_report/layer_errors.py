@@ -42,11 +42,15 @@ class _Layer:
     isolated: ErrorMeter
     cumulative: ErrorMeter
     range: RangeMeter
+    inherits_range: bool  # Whatever is beyond it has been clipped before.
     parts: list[int] = field(default_factory=list)  # A concatenation's, in channels.
 
     def rounded(self, values: Tensor) -> Tensor:
         levels = torch.round(values * (1 / self.scale))
         return levels.clamp_(-128 - self.zero_point, 127 - self.zero_point).mul_(self.scale)
+
+    def clipped(self, values: Tensor) -> Tensor:
+        return values.clamp(*(self.scale * (level - self.zero_point) for level in (-128, 127)))
 
     def error(self, meter: ErrorMeter) -> float:
         if self.parts:
@@ -88,7 +92,7 @@ class LayerAnalysis:
         }
         self._varying = _varying_nodes(prepared)
         self._layers = {
-            node: self._layer(source, *activations[source.name])
+            node: self._layer(node, *activations[source.name])
             for node in prepared.graph.nodes
             if node in self._observers
             and (source := node.all_input_nodes[0]) in self._varying
@@ -134,8 +138,8 @@ class LayerAnalysis:
     def _observer(self, node: Node) -> Any:
         return self._module.get_submodule(str(node.target))
 
-    def _layer(self, source: Node, scale: float, zero_point: int) -> _Layer:
-        main = source
+    def _layer(self, observer: Node, scale: float, zero_point: int) -> _Layer:
+        main = source = observer.all_input_nodes[0]
         while len(operands := [n for n in main.all_input_nodes if n in self._varying]) == 1:
             if operands[0] in self._observers or len(operands[0].users) > 1:
                 break
@@ -145,7 +149,11 @@ class LayerAnalysis:
             tensors, axis = arguments(main)
             parts = [tensor.meta["val"].shape[axis] for tensor in map(self._unobserved, tensors)]
         meters = ErrorMeter(axis), ErrorMeter(axis), RangeMeter(scale, zero_point)
-        return _Layer(main, scale, zero_point, *meters, parts)
+        inherits_range = any(
+            operand in self._observers and self._observer(operand) is self._observer(observer)
+            for operand in operands
+        )
+        return _Layer(main, scale, zero_point, *meters, inherits_range, parts)
 
     def _unobserved(self, node: Node) -> Node:
         return self._unobserved(node.all_input_nodes[0]) if node in self._observers else node
@@ -153,7 +161,8 @@ class LayerAnalysis:
     def _on_plain(self, node: Node, values: Tensor) -> Tensor:
         if layer := self._layers.get(node):
             self._plain[node] = values.clone()
-            layer.range.add(values.numpy())
+            if not layer.inherits_range:
+                layer.range.add(values.numpy())
         return values
 
     def _on_exact(self, node: Node, values: Tensor) -> Tensor:
@@ -164,8 +173,11 @@ class LayerAnalysis:
 
     def _on_isolated(self, node: Node, values: Tensor) -> Tensor:
         if layer := self._layers.get(node):
-            plain, own_error = self._plain[node], layer.rounded(values) - self._exact.pop(node)
-            layer.isolated.add(plain.numpy(), (plain + own_error).numpy())
+            # Rounded inputs can push a layer out of its range, which is not its own doing.
+            plain = self._plain[node]
+            own_error = layer.rounded(values) - layer.clipped(self._exact.pop(node))
+            start = plain if layer.inherits_range else layer.clipped(plain)
+            layer.isolated.add(plain.numpy(), (start + own_error).numpy())
             return layer.rounded(plain)
         return self._quantized_constant(node, values)
 

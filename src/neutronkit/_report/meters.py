@@ -39,13 +39,14 @@ class ErrorMeter:
         """The error with every channel counted alike, so that a large one cannot hide the others.
 
         Trained networks have channels that are all but dead, and losing those does no harm: one
-        that is weaker than the median channel is measured against the median.
+        that is weaker than the median channel is measured against the median. No channel
+        counts as more than wholly lost.
         """
         signal, noise = self._totals()
         if not signal.any():
             return self.overall()
         floor = np.median(signal[signal > 0])
-        return math.sqrt(np.mean(noise / np.maximum(signal, floor)))
+        return math.sqrt(np.minimum(noise / np.maximum(signal, floor), 1).mean())
 
     def worst_part(self, sizes: Sequence[int]) -> float:
         """The largest error of any of the consecutive groups of channels with these sizes."""
