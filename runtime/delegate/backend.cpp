@@ -200,14 +200,17 @@ Error visit_arguments(Partition& partition, et::Span<et::EValue*> args, uint32_t
   return Error::Ok;
 }
 
-Error run_on_npu(NeutronModelHandle model, const NeutronDataConfig& data,
-                 et_timestamp_t& run_ticks) {
+// Logs the profile too, if there is a tracer.
+Error run_on_npu(NeutronModelHandle model, const NeutronDataConfig& data, Bytes profile,
+                 et::EventTracer* tracer) {
+  const bool logs = kLogsProfile && tracer != nullptr;
   if (kGatesPower) ET_CHECK_OK_OR_RETURN_ERROR(check_driver(neutronResume(), "neutronResume"));
-  const et_timestamp_t start = kLogsProfile ? et::pal_current_ticks() : 0;
+  const et_timestamp_t start = logs ? et::pal_current_ticks() : 0;
   const Error error = check_driver(neutronRunBlocking(model, &data), "neutronRunBlocking");
-  run_ticks = kLogsProfile ? et::pal_current_ticks() - start : 0;
+  const et_timestamp_t run_ticks = logs ? et::pal_current_ticks() - start : 0;
   // The outputs are good even if the NPU stays powered, so this failure is only logged.
   if (kGatesPower) (void)check_driver(neutronSuspend(), "neutronSuspend");
+  if (logs && error == Error::Ok) log_profile(*tracer, profile, run_ticks);
   return error;
 }
 
@@ -247,17 +250,13 @@ Error run(et::BackendExecutionContext& context, Partition& partition, et::Span<e
   data.inputs = const_cast<const void**>(buffers);
   data.outputs = buffers + payload.input_count;
   data.scratchWeights = staging;
-  et_timestamp_t run_ticks = 0;
-  ET_CHECK_OK_OR_RETURN_ERROR(run_on_npu(partition.model, data, run_ticks));
+  ET_CHECK_OK_OR_RETURN_ERROR(
+      run_on_npu(partition.model, data, {profile, payload.profile_bytes}, context.event_tracer()));
 
-  if (kLogsProfile && context.event_tracer() != nullptr) {
-    log_profile(*context.event_tracer(), {profile, payload.profile_bytes}, run_ticks);
-  }
-  return visit_arguments(partition, args, payload.input_count,
-                         [&](uint32_t index, const Argument& argument) {
-                           if (argument.needs_copy())
-                             copy_from_npu(argument, static_cast<uint8_t*>(buffers[index]));
-                         });
+  const auto copy_back = [&](uint32_t index, const Argument& argument) {
+    if (argument.needs_copy()) copy_from_npu(argument, static_cast<uint8_t*>(buffers[index]));
+  };
+  return visit_arguments(partition, args, payload.input_count, copy_back);
 }
 
 class NeutronBackend final : public et::BackendInterface {

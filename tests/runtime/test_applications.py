@@ -16,8 +16,16 @@ from neutronkit._tflite import read_tflite
 
 @pytest.fixture(scope="module")
 def programs(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("consumer")
-    return build(ROOT / "tests/runtime/consumer", folder, CMAKE_PREFIX_PATH=f"{SDK};{EXECUTORCH}")
+    """Built on a moved copy of the package, which has to find ExecuTorch beside itself."""
+    site = tmp_path_factory.mktemp("site")
+    sdk = shutil.copytree(SDK, site / "neutronkit/sdk")
+    (site / "executorch").symlink_to(EXECUTORCH)
+    return build(
+        ROOT / "tests/runtime/consumer",
+        site / "build",
+        CMAKE_PREFIX_PATH=sdk,
+        CMAKE_FIND_USE_CMAKE_ENVIRONMENT_PATH="OFF",
+    )
 
 
 @pytest.fixture
