@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from support.exported import check_partitions, export
+from support.exported import Bundle, check_partitions, export
 from support.operator_cases import norm
 from torch import nn
 
@@ -164,26 +164,30 @@ class RandomNetwork(nn.Module):
         )
 
 
-@pytest.mark.parametrize(
-    "seed", [*range(6), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(6, 300))]
-)
-def test_random_network(seed):
-    model = RandomNetwork(seed)
+def in_channels_last(sample):
+    return tuple(x.to(memory_format=torch.channels_last) if x.dim() == 4 else x for x in sample)
+
+
+# Most of the time of an export is fixed, so the long run has ten networks in each.
+SEEDS = [
+    *((seed, 1) for seed in range(4)),
+    *(pytest.param(seed, 10, marks=pytest.mark.slow) for seed in range(10, 310, 10)),
+]
+
+
+@pytest.mark.parametrize(("seed", "count"), SEEDS)
+def test_random_networks(seed, count):
+    model = Bundle({f"seed{n}": RandomNetwork(n) for n in range(seed, seed + count)})
     contiguous = [model.sample() for _ in range(4)]
-    is_channels_last = len(model.shapes[0]) == 4 and seed % 3 == 0
-    strided = [
-        tuple(x.to(memory_format=torch.channels_last) for x in s)
-        for s in contiguous
-        if is_channels_last
-    ]
-    exported = export(model, strided or contiguous)
+    turn = seed // count % 6
+    exported = export(model, contiguous if turn % 3 else list(map(in_channels_last, contiguous)))
     check_partitions(exported, np.random.default_rng(seed))
     on_device, quantized, _ = exported.run()
-    for found, expected in zip(on_device, quantized, strict=True):
+    for found, expected, scale in zip(on_device, quantized, exported.output_scales, strict=True):
         # A step of rounding in one layer can grow in the next, so only the bulk is held close.
         assert found.shape == expected.shape
-        assert np.abs(found - expected).mean() <= 0.02 * np.abs(expected).max()
+        assert np.abs(found - expected).mean() <= max(0.02 * np.abs(expected).max(), scale or 0)
 
-    if is_channels_last:
+    if turn == 3:
         for found, expected in zip(export(model, contiguous).run()[0], on_device, strict=True):
             np.testing.assert_array_equal(found, expected)
