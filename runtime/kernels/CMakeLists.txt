@@ -21,7 +21,7 @@ if(CMAKE_SYSTEM_NAME STREQUAL "Generic")
   set(m33 binary.cpp conv.cpp copy.cpp depthwise.cpp matmul.cpp panel.cpp pool.cpp requantize.cpp)
   list(TRANSFORM m33 PREPEND m33/)
   enable_language(ASM)
-  target_sources(neutronkit_kernels PRIVATE ${m33} m33/dot.S)
+  target_sources(neutronkit_kernels PRIVATE ${m33} m33/conv_loops.S m33/depthwise_loops.S)
   # In every build type: the inner loops need all the registers, and -O3 only adds size.
   set_source_files_properties(${m33} PROPERTIES COMPILE_OPTIONS "-O2;-fomit-frame-pointer")
 endif()

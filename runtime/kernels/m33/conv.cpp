@@ -8,9 +8,11 @@
 
 #if NK_HAS_M33_KERNELS
 #include <algorithm>
+#include <cstring>
 
 #include "runtime/format/overlap.h"
-#include "runtime/kernels/m33/dot.h"
+#include "runtime/kernels/fixed_point.h"
+#include "runtime/kernels/m33/conv_loops.h"
 #include "runtime/kernels/m33/panel.h"
 #include "runtime/kernels/m33/requantize.h"
 #include "runtime/kernels/scalar/scalar.h"
@@ -18,7 +20,8 @@
 namespace neutronkit::m33 {
 namespace {
 
-static_assert(kConvTilePixels == 4, "dot.S is written for four");
+static_assert(kConvTilePixels == 4, "conv_loops.S is written for four");
+static_assert(Panel<kConvTilePixels>::kDepth == kMaxTileQuads * kLanes);
 
 constexpr int32_t kWaitingSums = 256;
 constexpr int32_t kDeepChannels = kWaitingSums / kConvTilePixels;
@@ -42,12 +45,21 @@ struct Block {
   }
 };
 
+// The sums are without their biases.
+[[gnu::noinline]] void store_pixel(const int32_t* sums, const Block& block, int32_t zero_point) {
+  int8_t* out = block.out;
+  const Channel* const end = block.channels + block.count;
+  for (const Channel* channel = block.channels; channel != end; ++channel) {
+    *out++ = requantize(wrapping_add(*sums++, channel->bias), channel->rescale, zero_point);
+  }
+}
+
 class Convolution {
  public:
   Convolution(const Conv& op, const Buffers& buffers)
       : shape_(op),
         groups_(op.groups),
-        rectified_(Requantizer::rectifies(op.output)),
+        whole_patch_(Requantizer::rectifies(op.output) ? whole_patch_rectified : whole_patch),
         zero_point_(op.output.zero_point),
         all_{buffers.in<Channel>(2), op.window.out_channels, buffers.in(1), shape_.depth,
              buffers.out()},
@@ -60,24 +72,24 @@ class Convolution {
            static_cast<const void*>(all_.channels) >= all_.weights + all_.count * all_.depth;
   }
 
-  [[gnu::noinline]] void four_pixels() {
-    Origin origins[kConvTilePixels];
-    for (Origin& origin : origins) origin = raster_.next();
+  [[gnu::noinline]] void tiles(int32_t count) {
     Panel<kConvTilePixels> panel;
-    for (int32_t group = 0; group < groups_; ++group) {
-      const Block block = group_block(group);
-      if (block.depth <= panel.kDepth) {
-        panel.fill(shape_, origins, group, 0, block.depth);
-        (rectified_ ? convolve_four_pixels_rectified : convolve_four_pixels)(
-            block.rows(panel.quads(), 0, block.depth),
-            {block.channels, zero_point_, all_.count, block.channels + block.count, block.out});
-        continue;
-      }
-      for (int32_t c = 0; c < block.count; c += kDeepChannels) {
-        compute_deep(block.part(c, kDeepChannels), panel, origins, group);
+    for (; count > 0; --count, all_.out += kConvTilePixels * all_.count) {
+      Origin origins[kConvTilePixels];
+#pragma GCC unroll 4
+      for (Origin& origin : origins) origin = raster_.next();
+      for (int32_t group = 0; group < groups_; ++group) {
+        const Block block = group_block(group);
+        if (block.depth <= panel.kDepth) {
+          panel.fill(shape_, origins, group, 0, block.depth);
+          whole_patch_(block.rows(panel.quads(), 0, block.depth), tile(block, nullptr));
+          continue;
+        }
+        for (int32_t c = 0; c < block.count; c += kDeepChannels) {
+          compute_deep(block.part(c, kDeepChannels), panel, origins, group);
+        }
       }
     }
-    all_.out += kConvTilePixels * all_.count;
   }
 
   [[gnu::noinline]] void one_pixel() {
@@ -97,57 +109,46 @@ class Convolution {
     return all_.part(group * count, count);
   }
 
-  void compute_deep(const Block block, Panel<kConvTilePixels>& panel, const Origin* origins,
+  Tile tile(const Block& block, int32_t* waiting) const {
+    return {block.channels, zero_point_, all_.count, block.channels + block.count,
+            block.out,      waiting};
+  }
+
+  void compute_deep(const Block& block, Panel<kConvTilePixels>& panel, const Origin* origins,
                     int32_t group) const {
     int32_t sums[kWaitingSums];
-    for (int32_t c = 0; c < block.count; ++c) {
-      std::fill_n(sums + c * kConvTilePixels, kConvTilePixels, int32_t{block.channels[c].bias});
-    }
     for (int32_t first = 0; first < block.depth; first += panel.kDepth) {
       const int32_t bytes = std::min(panel.kDepth, block.depth - first);
       panel.fill(shape_, origins, group, first, bytes);
-      accumulate_four_pixels(block.rows(panel.quads(), first, bytes), sums,
-                             sums + block.count * kConvTilePixels);
-    }
-    const int32_t zero_point = zero_point_;
-    const int32_t pixel_bytes = all_.count;
-    for (int32_t c = 0; c < block.count; ++c) {
-      const Rescale rescale = block.channels[c].rescale;
-      requantize_all(rescale, zero_point, [&](auto convert) {
-#pragma GCC unroll 4
-        for (int32_t pixel = 0; pixel < kConvTilePixels; ++pixel) {
-          block.out[c + pixel * pixel_bytes] = convert(sums[c * kConvTilePixels + pixel]);
-        }
-      });
+      TileLoop* const later = first + bytes == block.depth ? last_stretch : middle_stretch;
+      (first == 0 ? first_stretch : later)(block.rows(panel.quads(), first, bytes),
+                                           tile(block, sums));
     }
   }
 
   void compute_pixel(const Block block, const Origin& origin, int32_t group) const {
     Panel<1> panel;
     int32_t sums[kWaitingSums];
-    for (int32_t c = 0; c < block.count; ++c) sums[c] = block.channels[c].bias;
+    std::memset(sums, 0, block.count * sizeof(int32_t));
     const int32_t in_fours = block.count & -kLanes;
     for (int32_t first = 0; first < block.depth; first += panel.kDepth) {
       const int32_t bytes = std::min(panel.kDepth, block.depth - first);
       panel.fill(shape_, &origin, group, first, bytes);
       const Rows rows = block.rows(panel.quads(), first, bytes);
-      if (in_fours > 0) accumulate_four_channels(rows, sums, sums + in_fours);
+      if (in_fours > 0) add_rows(rows, sums, sums + in_fours);
       for (int32_t c = in_fours; c < block.count; ++c) {
         int32_t repeated[kLanes] = {sums[c]};  // One row takes all four places.
-        accumulate_four_channels({rows.weights + c * rows.stride, 0, rows.panel, rows.quads},
-                                 repeated, repeated + kLanes);
+        add_rows({rows.weights + c * rows.stride, 0, rows.panel, rows.quads}, repeated,
+                 repeated + kLanes);
         sums[c] = repeated[0];
       }
     }
-    const int32_t zero_point = zero_point_;
-    for (int32_t c = 0; c < block.count; ++c) {
-      block.out[c] = requantize(sums[c], block.channels[c].rescale, zero_point);
-    }
+    store_pixel(sums, block, zero_point_);
   }
 
   PatchShape shape_;
   int32_t groups_;
-  bool rectified_;
+  TileLoop* whole_patch_;
   int32_t zero_point_;
   Block all_;
   Raster raster_;
@@ -160,7 +161,7 @@ void conv(const Instruction& instruction, const Buffers& buffers) {
   Convolution convolution(op, buffers);
   if (!convolution.can_read_quads()) return scalar::conv(instruction, buffers);
   const int32_t pixels = op.window.batch * op.window.out_height * op.window.out_width;
-  for (int32_t i = 0; i < pixels / kConvTilePixels; ++i) convolution.four_pixels();
+  convolution.tiles(pixels / kConvTilePixels);
   for (int32_t i = 0; i < pixels % kConvTilePixels; ++i) convolution.one_pixel();
   narrow(buffers.out(), pixels * op.window.out_channels, op.output);
 }

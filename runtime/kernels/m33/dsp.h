@@ -35,6 +35,18 @@ NK_ALWAYS_INLINE uint32_t odd_lanes(uint32_t word) {
   return word;
 }
 
+// The low half of `a`, and above it that of `b`.
+NK_ALWAYS_INLINE uint32_t low_halves(uint32_t a, uint32_t b) {
+  asm("pkhbt %0, %1, %2, lsl #16" : "=r"(a) : "r"(a), "r"(b));
+  return a;
+}
+
+// The high half of `a`, and above it that of `b`.
+NK_ALWAYS_INLINE uint32_t high_halves(uint32_t a, uint32_t b) {
+  asm("pkhtb %0, %2, %1, asr #16" : "=r"(a) : "r"(a), "r"(b));
+  return a;
+}
+
 // In each lane, a >= b ? if_so : otherwise.
 NK_ALWAYS_INLINE uint32_t select_lanes(uint32_t a, uint32_t b, uint32_t if_so, uint32_t otherwise) {
   uint32_t result = 0;
@@ -53,10 +65,5 @@ NK_ALWAYS_INLINE uint32_t max_lanes(uint32_t a, uint32_t b) {
 NK_ALWAYS_INLINE uint32_t min_lanes(uint32_t a, uint32_t b) {
   return select_lanes(a, b, b, a);
 }
-
-// The running sums of four outputs, which inner loops keep in registers.
-struct Sums {
-  int32_t s0, s1, s2, s3;
-};
 
 }  // namespace neutronkit::m33

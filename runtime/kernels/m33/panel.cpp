@@ -36,10 +36,19 @@ NK_ALWAYS_INLINE void fill_bytes(int8_t* to, int32_t value, int32_t count) {
   if ((count & 2) != 0) __builtin_memcpy(to, &word, 2);
 }
 
-// Writes out a piece of a run that starts at row y and column x and is not all inside the image.
-[[gnu::noinline]] void stage_border(const PatchShape& shape, const Piece& piece,
-                                    const int8_t* image, int32_t y, int32_t x, int8_t* to) {
+// A piece of a window that crosses the border: in the image if its run is all inside, or else put
+// together in `to`.
+[[gnu::noinline]] const int8_t* find_near_border(const PatchShape& shape, const Piece& piece,
+                                                 const Origin& origin, int8_t* to) {
   const Window& w = shape.window;
+  const int32_t y = origin.top + piece.down;
+  const int32_t x = origin.left + piece.across;
+  const auto in_image = [&](int32_t byte) {
+    return origin.image +
+           ((y * w.in_width + x) * w.in_channels + piece.channel + piece.offset + byte);
+  };
+  if (is_inside(y, w.in_height) && x >= 0 && x + shape.run_taps <= w.in_width) return in_image(0);
+
   const auto bytes_before = [&](int32_t column) {
     const int32_t taps = std::clamp<int32_t>(column - x, 0, shape.run_taps);
     return std::clamp<int32_t>(taps * shape.tap_bytes - piece.offset, 0, piece.bytes);
@@ -49,12 +58,10 @@ NK_ALWAYS_INLINE void fill_bytes(int8_t* to, int32_t value, int32_t count) {
     const int32_t begin = bytes_before(0);
     end = bytes_before(w.in_width);
     fill_bytes(to, shape.pad_value, begin);
-    if (begin < end) {
-      const int32_t at = (y * w.in_width + x) * w.in_channels + piece.channel + piece.offset;
-      copy_bytes(to + begin, image + (at + begin), end - begin);
-    }
+    if (begin < end) copy_bytes(to + begin, in_image(begin), end - begin);
   }
   fill_bytes(to + end, shape.pad_value, piece.bytes - end);
+  return to;
 }
 
 template <int kPixels>
@@ -98,7 +105,6 @@ void Panel<kPixels>::fill(const PatchShape& shape, const Origin* origins, int32_
                           int32_t first, int32_t count) {
   const Window& w = shape.window;
   const bool whole_quads = shape.run_bytes % kLanes == 0;
-  const int32_t last_start = w.in_width - shape.run_taps;
   const int8_t* sources[kPixels];
   uint32_t* quads = quads_;
   int32_t run = first / shape.run_bytes;
@@ -106,25 +112,27 @@ void Panel<kPixels>::fill(const PatchShape& shape, const Origin* origins, int32_
   for (int32_t done = 0; done < count; done += piece.bytes, piece.offset = 0, ++run) {
     piece.down = run / shape.runs_per_row * w.dilation_y;
     piece.across = run % shape.runs_per_row * w.dilation_x;
-    piece.bytes = std::min(shape.run_bytes - piece.offset, count - done);
-    const int32_t skip = piece.channel + piece.offset;
+    const int32_t bytes = piece.bytes = std::min(shape.run_bytes - piece.offset, count - done);
+    // Unsigned, since it wraps for a window that is too large ever to be inside the image.
+    const uint32_t from_corner =
+        (static_cast<uint32_t>(piece.down) * w.in_width + piece.across) * w.in_channels +
+        piece.channel + piece.offset;
+#pragma GCC unroll 4
     for (int pixel = 0; pixel < kPixels; ++pixel) {
-      const Origin& origin = origins[pixel];
-      const int32_t y = origin.top + piece.down;
-      const int32_t x = origin.left + piece.across;
-      if (is_inside(y, w.in_height) && x >= 0 && x <= last_start) {
-        sources[pixel] = origin.image + (y * w.in_width + x) * w.in_channels + skip;
-        if (!whole_quads) copy_bytes(staging_[pixel] + done, sources[pixel], piece.bytes);
-      } else {
-        sources[pixel] = staging_[pixel] + done;
-        stage_border(shape, piece, origin.image, y, x, staging_[pixel] + done);
-      }
+      int8_t* const staged = staging_[pixel] + done;
+      const int8_t* const corner = origins[pixel].corner;
+      const int8_t* source = corner != nullptr
+                                 ? corner + from_corner
+                                 : find_near_border(shape, piece, origins[pixel], staged);
+      if (!whole_quads && source != staged) copy_bytes(staged, source, bytes);
+      sources[pixel] = source;
     }
     if (whole_quads) quads = widen<kPixels>(sources, piece.bytes, quads);
   }
   if (whole_quads) return;
+#pragma GCC unroll 4
   for (int pixel = 0; pixel < kPixels; ++pixel) {
-    fill_bytes(staging_[pixel] + count, 0, -count & (kLanes - 1));
+    store_word(staging_[pixel] + count, 0);
     sources[pixel] = staging_[pixel];
   }
   widen<kPixels>(sources, count, quads);

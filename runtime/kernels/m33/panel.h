@@ -42,7 +42,7 @@ class Panel {
 
  private:
   alignas(8) uint32_t quads_[kDepth / kLanes * kPixels * 2];
-  alignas(4) int8_t staging_[kPixels][kDepth];
+  alignas(4) int8_t staging_[kPixels][kDepth + kLanes];  // With room for a word of zeros.
 };
 
 }  // namespace neutronkit::m33

@@ -73,15 +73,16 @@ void average_pool(const Instruction& instruction, const Buffers& buffers) {
   if (op.window.in_channels < kLanes) return scalar::average_pool(instruction, buffers);
   pool(op, buffers, [pad_value = op.pad_value](const Taps& taps, const int8_t* corner) {
     const int32_t start = taps.padded * pad_value;
-    Sums sums{start, start, start, start};
+    int32_t sums[kLanes] = {start, start, start, start};
     taps.for_each(corner, [&](const int8_t* tap) {
-      sums = {sums.s0 + tap[0], sums.s1 + tap[1], sums.s2 + tap[2], sums.s3 + tap[3]};
+#pragma GCC unroll 4
+      for (int32_t lane = 0; lane < kLanes; ++lane) sums[lane] += tap[lane];
     });
     const int32_t count = std::max<int32_t>(taps.count, 1);
     const auto mean = [count, half = count / 2](int32_t sum) -> uint32_t {
       return static_cast<uint8_t>((sum > 0 ? sum + half : sum - half) / count);
     };
-    return mean(sums.s0) | mean(sums.s1) << 8 | mean(sums.s2) << 16 | mean(sums.s3) << 24;
+    return mean(sums[0]) | mean(sums[1]) << 8 | mean(sums[2]) << 16 | mean(sums[3]) << 24;
   });
 }
 

@@ -8,8 +8,8 @@
 
 namespace neutronkit::m33 {
 
-int8_t requantize_slowly(int32_t sum, Rescale rescale, int32_t zero_point) {
-  return apply(OutputRange{zero_point, INT8_MIN, INT8_MAX}, apply(rescale, sum));
+int32_t requantize_slowly(int32_t sum, int32_t multiplier, int32_t shift, int32_t zero_point) {
+  return apply(OutputRange{zero_point, INT8_MIN, INT8_MAX}, apply(Rescale{multiplier, shift}, sum));
 }
 
 void narrow(int8_t* values, int32_t count, const OutputRange& range) {

@@ -18,10 +18,15 @@ namespace neutronkit::m33 {
 
 class Requantizer {
  public:
+  static constexpr int32_t doubled(Rescale rescale) {
+    return static_cast<int32_t>(static_cast<uint32_t>(rescale.multiplier) << 1);
+  }
+
   // True but for dead channels and factors from 1/2 up.
   static constexpr bool handles(Rescale rescale) { return (doubled(rescale) & rescale.shift) < 0; }
 
-  // Whether the range raises every negative result to one value, as a ReLU does.
+  // Whether the range raises every negative result to one value, as a ReLU does. The assembly
+  // loops then leave out the step for negative values.
   static constexpr bool rectifies(const OutputRange& range) {
     return range.min >= range.zero_point;
   }
@@ -29,49 +34,31 @@ class Requantizer {
   constexpr Requantizer(Rescale rescale, int32_t zero_point)
       : doubled_(doubled(rescale)), right_shift_(-rescale.shift), zero_point_(zero_point) {}
 
-  template <bool kRectified = false>
   NK_ALWAYS_INLINE int32_t apply(int32_t sum) const {
     asm("smmlar %0, %0, %1, %0\n"
-        ".if %c4 == 0\n"
         "add %0, %0, %0, asr #31\n"
-        ".endif\n"
         "asrs %0, %0, %2\n"
         "adc %0, %0, %3\n"
         "ssat %0, #8, %0"
         : "+&r"(sum)
-        : "r"(doubled_), "r"(right_shift_), "r"(zero_point_), "i"(int{kRectified})
+        : "r"(doubled_), "r"(right_shift_), "r"(zero_point_)
         : "cc");
     return sum;
   }
 
  private:
-  static constexpr int32_t doubled(Rescale rescale) {
-    return static_cast<int32_t>(static_cast<uint32_t>(rescale.multiplier) << 1);
-  }
-
   int32_t doubled_;
   int32_t right_shift_;
   int32_t zero_point_;
 };
 
-// For the rescales that a Requantizer does not handle.
-int8_t requantize_slowly(int32_t sum, Rescale rescale,
-                         int32_t zero_point) asm("neutronkit_m33_requantize_slowly");
+// For the rescales that a Requantizer does not handle. GCC would pass a Rescale through memory.
+int32_t requantize_slowly(int32_t sum, int32_t multiplier, int32_t shift,
+                          int32_t zero_point) asm("neutronkit_m33_requantize_slowly");
 
-NK_ALWAYS_INLINE int8_t requantize(int32_t sum, Rescale rescale, int32_t zero_point) {
-  if (!Requantizer::handles(rescale)) return requantize_slowly(sum, rescale, zero_point);
-  return static_cast<int8_t>(Requantizer(rescale, zero_point).apply(sum));
-}
-
-// Calls use(convert) with the function that takes a sum to its result, chosen once for many sums.
-template <bool kRectified = false, class Use>
-NK_ALWAYS_INLINE void requantize_all(Rescale rescale, int32_t zero_point, Use use) {
-  if (Requantizer::handles(rescale)) {
-    const Requantizer requantizer(rescale, zero_point);
-    use([=](int32_t sum) { return requantizer.apply<kRectified>(sum); });
-  } else {
-    use([=](int32_t sum) { return requantize_slowly(sum, rescale, zero_point); });
-  }
+NK_ALWAYS_INLINE int32_t requantize(int32_t sum, Rescale rescale, int32_t zero_point) {
+  if (Requantizer::handles(rescale)) return Requantizer(rescale, zero_point).apply(sum);
+  return requantize_slowly(sum, rescale.multiplier, rescale.shift, zero_point);
 }
 
 // Clamps saturated values to the range.

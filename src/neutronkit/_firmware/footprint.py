@@ -27,9 +27,9 @@ _DRIVER_STATE_BYTES = 21
 
 # Code that is linked if any of these kernels is used.
 _CODE_BYTES = {
-    ("conv",): 5630,
-    ("depthwise",): 2060,
-    ("conv", "depthwise"): 650,
+    ("conv",): 7270,
+    ("depthwise",): 3360,
+    ("conv", "depthwise"): 770,
     ("max_pool",): 910,
     ("average_pool",): 1090,
     ("add",): 680,
@@ -40,7 +40,7 @@ _CODE_BYTES = {
     ("reduce",): 350,
     ("softmax",): 620,
     ("resize",): 360,
-    ("matmul",): 410,
+    ("matmul",): 390,
     ("quantize",): 170,
     ("dequantize",): 70,
     ("log_softmax",): 940,
@@ -48,7 +48,7 @@ _CODE_BYTES = {
     ("conv", "depthwise", "matmul"): 120,
     ("conv", "depthwise", "matmul", "max_pool", "average_pool", "add", "binary"): 130,
 }
-_STACK_BYTES = {"conv": 3220, "depthwise": 3260, "add": 2270}
+_STACK_BYTES = {"conv": 3250, "depthwise": 3350, "add": 2270}
 _OTHER_STACK_BYTES = 120
 
 
