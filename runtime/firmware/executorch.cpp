@@ -8,6 +8,7 @@
 #include <new>
 #include <optional>
 
+#include "NeutronDelegate.h"
 #include "NeutronFirmware.h"
 
 namespace neutronkit::firmware {
@@ -153,6 +154,7 @@ NeutronkitStatus neutronkitLoadMethod(const NeutronkitMethod* method, void** han
   *handle = nullptr;
   if (method->method_pool.bytes < sizeof(Session)) return refuse(method->method_pool.shortage);
   et::runtime_init();
+  if (!neutronkitRegisterDelegate()) return refuse("ExecuTorch has another NeutronBackend");
   auto* session = new (method->method_pool.memory) Session(*method);
   *handle = session;
   const NeutronkitStatus status = session->load();

@@ -21,14 +21,20 @@ NeutronkitStatus neutronkitCheckModel(const uint8_t* data, size_t bytes, uint32_
   return (NeutronkitStatus){NEUTRONKIT_REFUSED, "the model's bytes are not those exported"};
 }
 
-void neutronkitBeginTest(const NeutronkitTestCase* test, void* const* buffers) {
+NeutronkitStatus neutronkitBeginTest(const NeutronkitTestCase* test, void* const* buffers) {
   for (uint32_t index = 0; index < test->input_count + test->output_count; ++index) {
     const NeutronkitStored* stored = &test->tensors[index];
     uint8_t* buffer = buffers[index];
-    // Flipping every top bit moves an 8-bit value by 128, and changes a float's sign.
-    const uint8_t flip = index < test->input_count ? 0 : 0x80;
-    for (uint32_t i = 0; i < stored->bytes; ++i) buffer[i] = stored->data[i] ^ flip;
+    if (buffer == NULL) return (NeutronkitStatus){NEUTRONKIT_REFUSED, "a buffer is null"};
+    if (index < test->input_count) {
+      memcpy(buffer, stored->data, stored->bytes);
+    } else if (stored->type == NEUTRONKIT_FLOAT32) {
+      memset(buffer, 0xFF, stored->bytes);  // NaN.
+    } else {
+      for (uint32_t i = 0; i < stored->bytes; ++i) buffer[i] = stored->data[i] ^ 0x80;  // 128 away.
+    }
   }
+  return (NeutronkitStatus){0, ""};
 }
 
 static uint32_t float_difference(const uint8_t* a, const uint8_t* b, float step) {

@@ -317,4 +317,4 @@ def outline_program(
 # bindings/firmware.cpp
 
 def kernels_used(microcode: bytes) -> list[str]:
-    """The names of the kernels that an open Program calls on a board, in the order of opcodes."""
+    """The names of the kernels that an open Program calls on a board."""

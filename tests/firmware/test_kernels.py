@@ -1,27 +1,24 @@
 """The Cortex-M33 kernels equal the scalar ones, on the emulated core."""
 
 import re
-from pathlib import Path
 
 import pytest
-from support.firmware import build, run
+from support import cmake
+from support.firmware import attempt
 
 from neutronkit._firmware.qemu import QEMU_COMMAND
-
-HERE = Path(__file__).parent
 
 
 @pytest.fixture(scope="module")
 def sweep(tmp_path_factory):
     folder = tmp_path_factory.mktemp("sweep")
-    toolchain = HERE.parents[1] / "cmake/cortex-m33.cmake"
-    build(
-        HERE / "kernel_sweep",
+    cmake.build(
+        cmake.ROOT / "tests/firmware/kernel_sweep",
         folder,
-        f"CMAKE_TOOLCHAIN_FILE={toolchain}",
-        "CMAKE_BUILD_TYPE=Release",
+        CMAKE_TOOLCHAIN_FILE=cmake.ROOT / "cmake/cortex-m33.cmake",
+        CMAKE_BUILD_TYPE="Release",
     )
-    return run(*QEMU_COMMAND, folder / "kernel_sweep.elf").stdout
+    return attempt(*QEMU_COMMAND, folder / "kernel_sweep.elf").stdout
 
 
 @pytest.mark.parametrize("family", ["conv", "depthwise", "pool", "binary", "copy", "matmul"])

@@ -114,7 +114,7 @@ typedef struct {
 NeutronkitStatus neutronkitCheckModel(const uint8_t* data, size_t bytes, uint32_t crc);
 
 // Fills the inputs, and the outputs with values far from the expected ones.
-void neutronkitBeginTest(const NeutronkitTestCase* test, void* const* buffers);
+NeutronkitStatus neutronkitBeginTest(const NeutronkitTestCase* test, void* const* buffers);
 
 // Adds a run's outputs to the result, unless that has failed already.
 void neutronkitJudgeTest(const NeutronkitTestCase* test, void* const* buffers,

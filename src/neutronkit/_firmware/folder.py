@@ -1,4 +1,4 @@
-"""Writing a project into a folder without losing anything that someone else put or changed there."""
+"""Writing a project into a folder without losing what someone else put or changed there."""
 
 import hashlib
 import json

@@ -1,4 +1,4 @@
-"""The C file that links only the kernels in use. runtime/kernels/linked/linked.h is its other half."""
+"""The C file that links only the kernels in use. runtime/kernels/linked/linked.h explains how."""
 
 from collections.abc import Iterable
 
@@ -13,7 +13,8 @@ __attribute__((weak)) const char neutronkit_kernel_selection = 0;
 
 _KERNEL = """
 void neutronkit_kernel_{name}(const void* instruction, const void* buffers);
-__attribute__((weak)) void neutronkit_selected_{name}(const void* instruction, const void* buffers) {{
+__attribute__((weak)) void neutronkit_selected_{name}(
+    const void* instruction, const void* buffers) {{
   neutronkit_kernel_{name}(instruction, buffers);
 }}
 """

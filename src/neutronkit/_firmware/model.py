@@ -155,10 +155,10 @@ def _partitions(pte: _pte.Pte) -> tuple[Partition, ...]:
     calls = [call for call in method.calls if isinstance(call, _pte.DelegateCall)]
     delegates = [method.delegates[call.delegate] for call in calls]
     payloads = [bytes(d.payload) for d in delegates if d.backend == _pte.BACKEND_ID]
-    encoded = pte.constant(_record.RECORD_METHOD)
-    if encoded is None:
+    record = _record.read_record(pte)
+    if record is None:
         return tuple(map(Partition, payloads))
-    recorded = _record.Record.decode(encoded).methods.get(method.name)
+    recorded = record.methods.get(method.name)
     if recorded is None or len(recorded.partitions) != len(payloads):
         raise Error("the export record is damaged: it does not describe this file's partitions")
     return tuple(map(Partition, payloads, recorded.partitions))

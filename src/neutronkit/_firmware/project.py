@@ -64,7 +64,7 @@ class _Port:
 def c_prefix(name: str) -> str:
     """An identifier that no keyword, library function or system header can equal.
 
-    A name that had letters outside ASCII, or was too long, keeps a digest so that it stays distinct.
+    A name that is too long or not all ASCII gets a digest, so that it stays distinct.
     """
     plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode().lower()
     words = "_".join(re.findall("[a-z0-9]+", plain))

@@ -133,9 +133,9 @@ def _build_runtime(folder: Path) -> None:
     for path, data in sources.shipped_files().items():
         digest.update(repr((_command(f"{sources.FOLDER}/{path}"), data)).encode())
     stamp = folder / f"{_LIBRARY}.sha256"
-    if (folder / _LIBRARY).is_file() and stamp.is_file():
-        if stamp.read_bytes() == digest.hexdigest().encode():
-            return
+    is_built = (folder / _LIBRARY).is_file() and stamp.is_file()
+    if is_built and stamp.read_bytes() == digest.hexdigest().encode():
+        return
     paths = sources.software_driver().sources + sources.firmware_support().sources
     for stale in (stamp, folder / _LIBRARY):
         stale.unlink(missing_ok=True)

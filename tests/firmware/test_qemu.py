@@ -1,0 +1,157 @@
+"""`--run qemu`: exact results, instruction counts, code size and memory on the emulated core."""
+
+import math
+import re
+
+import numpy as np
+import pytest
+from support import builtin_cases, cmake
+from support.firmware import attempt, firmware, neutronkit
+from support.tflm import run_tflite_micro
+
+import neutronkit as nk
+from neutronkit._firmware.qemu import QEMU_COMMAND
+
+# Instructions for one inference: CMSIS-NN 7's best build, and ours with GCC 12.2.
+MLPERF_TINY = {
+    "mlperf_ad01_int8": (571_718, 397_685),
+    "mlperf_kws_dscnn_int8": (7_184_323, 3_391_235),
+    "mlperf_ic_resnet8_int8": (28_350_793, 12_862_605),
+    "mlperf_vww_mobilenet_int8": (22_461_164, 10_359_328),
+}
+CMSIS_NN_CODE_BYTES = 21_800
+
+# Scratch bytes: what NXP's converter 1.2 needs for the i.MX RT700, and ours.
+NXP_SCRATCH = {
+    "nxp_cifarnet_int8": (40_960, 32_768),
+    "nxp_ds_cnn_s_int8": (16_000, 10_560),
+    "nxp_mobilenet_v1_025_128_int8": (98_304, 65_568),
+    "nxp_persondetect_160x128_int8": (163_840, 143_360),
+}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Shared, so that the runtime is compiled once. Its name would trouble a shell or CMake."""
+    return tmp_path_factory.mktemp("qemu") / "a folder; $(with) 'quotes'"
+
+
+@pytest.fixture(scope="module")
+def emulate(folder):
+    def run(file):
+        measured = firmware(file, "-o", folder, "--name", "m", "--run", "qemu")
+        return measured | {"source": (folder / "nk_m_self_test.c").read_text()}
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def mlperf(data, emulate):
+    return {name: emulate(data / f"tflite/{name}.tflite") for name in MLPERF_TINY}
+
+
+def stored(source, array):
+    body = re.search(rf"{array}\[\] = {{(.*?)}}", source, re.DOTALL)[1]
+    return np.frombuffer(bytes.fromhex("".join(re.findall(r"0x(..)", body))), np.int8)
+
+
+def assert_report_agrees(file, measured):
+    report = neutronkit("inspect", file)["memory"]["direct"]
+    for key in ("flash_bytes", "ram_bytes"):
+        assert report[key] == pytest.approx(measured[key], rel=0.05), (key, measured)
+
+
+@pytest.mark.parametrize("name", MLPERF_TINY)
+def test_the_core_computes_what_tflite_micro_does(data, mlperf, name):
+    file, measured = data / f"tflite/{name}.tflite", mlperf[name]
+    assert (measured["self_test"], measured["tolerance"]) == ("passed", 0)
+    x = stored(measured["source"], "kCaseInput0").reshape(nk.load(file).inputs[0].shape)
+    (expected,) = run_tflite_micro(file.read_bytes(), x)
+    np.testing.assert_array_equal(stored(measured["source"], "kCaseExpected0"), expected.ravel())
+    assert np.any((expected > -128) & (expected < 127))
+
+
+def test_fewer_instructions_than_cmsis_nn_and_no_more_than_before(mlperf):
+    ratios = []
+    for name, (cmsis_nn, before) in MLPERF_TINY.items():
+        assert 0.9 * before < mlperf[name]["instructions"] <= 1.01 * before, name
+        ratios.append(cmsis_nn / mlperf[name]["instructions"])
+    assert min(ratios) > 1
+    assert math.prod(ratios) ** (1 / len(ratios)) >= 1.4
+
+
+@pytest.mark.parametrize("name", MLPERF_TINY)
+def test_the_whole_runtime_is_smaller_than_cmsis_nn_kernels(mlperf, name):
+    assert 8000 < mlperf[name]["flash"]["code"] < CMSIS_NN_CODE_BYTES
+
+
+@pytest.mark.parametrize("name", MLPERF_TINY)
+def test_the_report_agrees_with_the_map_and_the_stack(data, mlperf, name):
+    assert_report_agrees(data / f"tflite/{name}.tflite", mlperf[name])
+
+
+@pytest.mark.parametrize("name", NXP_SCRATCH)
+def test_scratch_is_below_what_nxp_needs(data, name):
+    nxp, before = NXP_SCRATCH[name]
+    assert neutronkit("inspect", data / f"tflite/{name}.tflite")["scratch_bytes"] <= before < nxp
+
+
+def test_resnet20_from_pytorch_passes(data, emulate, tmp_path):
+    from support import trained
+
+    images = trained.images(data, "cifar10_train_1000")[0][:8]
+    nk.export(trained.resnet20(data), (images[:1],), calibration=[images]).save(tmp_path / "r.pte")
+    measured = emulate(tmp_path / "r.pte")
+    assert (measured["self_test"], measured["tolerance"]) == ("passed", 0)
+    assert_report_agrees(tmp_path / "r.pte", measured)
+
+
+def test_staged_weights_and_several_ports_pass(emulate, one_partition):
+    measured = emulate(one_partition)
+    assert measured["self_test"] == "passed"
+    assert_report_agrees(one_partition, measured)
+
+
+def test_the_map_is_read_as_the_symbol_table_has_it(emulate, softmax_model):
+    measured = emulate(softmax_model)
+    symbols = cmake.run("arm-none-eabi-nm", "--print-size", measured["image"])
+    sizes = {name: int(size, 16) for size, name in re.findall(r"\w+ (\w+) \w (\S+)\n", symbols)}
+    assert measured["flash"]["model"] == sizes["nk_m_data"]
+    assert measured["ram"]["scratch"] == sizes["scratch"]
+    ours = [n for n in sizes if re.search("neutron|^nk_m_(init|run)|row_quads", n)]
+    assert 0.8 < sum(sizes[name] for name in ours) / measured["flash"]["code"] < 1.05
+    assert not any("depthwise" in name for name in sizes)
+    assert_report_agrees(softmax_model, measured)
+
+
+def test_a_kernel_that_computes_wrongly_fails_the_command(emulate, folder, softmax_model):
+    emulate(softmax_model)
+    library = folder / "build/qemu/libneutronkit.a"
+    right = library.read_bytes()
+    smlad_sum0_by_even, smlsd = bytes.fromhex("20fb0b44"), bytes.fromhex("40fb0b44")
+    library.write_bytes(right.replace(smlad_sum0_by_even, smlsd))
+    try:
+        failed = firmware(softmax_model, "-o", folder, "--name", "m", "--run", "qemu", status=1)
+    finally:
+        library.write_bytes(right)
+    assert failed["self_test"] == "failed"
+    assert "outputs are not those expected" in failed["failures"][0]
+
+
+def test_the_cmake_project_makes_the_image_that_was_measured(emulate, softmax_model, tmp_path):
+    measured = emulate(softmax_model)
+    firmware(softmax_model, "-o", tmp_path, "--name", "m")
+    cmake.build(
+        tmp_path, tmp_path / "build", CMAKE_TOOLCHAIN_FILE="neutronkit/cmake/cortex-m33.cmake"
+    )
+    printed = attempt(*QEMU_COMMAND, tmp_path / "build/nk_m_main.elf").stdout
+    assert f"self-test: passed\ninstructions: {measured['instructions']}\n" in printed
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", builtin_cases.CASES)
+def test_each_operator_passes_and_is_sized_rightly(emulate, tmp_path, name):
+    (tmp_path / "m.tflite").write_bytes(builtin_cases.random_model(name, seed=0)[0])
+    measured = emulate(tmp_path / "m.tflite")
+    assert measured["self_test"] == "passed"
+    assert_report_agrees(tmp_path / "m.tflite", measured)
