@@ -10,6 +10,7 @@
 #include "runtime/kernels/x86/dense_layer.h"
 #include "runtime/kernels/x86/depthwise_layer.h"
 #include "runtime/kernels/x86/multiply_layer.h"
+#include "runtime/kernels/x86/padding.h"
 
 namespace neutronkit::host {
 namespace {

@@ -2,9 +2,12 @@ set(ymm_sources vector/avx2.cpp vector/avx_vnni.cpp vector/evex_vnni.cpp)
 neutronkit_room(x86 STANDARD 17 USES format kernels SOURCES
   add_fit.cpp
   dense_layer.cpp
+  dense_tiling.cpp
   depthwise_layer.cpp
+  folded.cpp
   multiply_layer.cpp
   packing.cpp
+  padding.cpp
   requantize.cpp
   vector/avx512.cpp
   ${ymm_sources})

@@ -4,21 +4,12 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <vector>
 
-#include "runtime/kernels/x86/packing.h"
+#include "runtime/kernels/x86/dense_tiling.h"
+#include "runtime/kernels/x86/folded.h"
 
 namespace neutronkit::x86 {
-
-// A padded convolution as a copy into a larger image, and a convolution that stays inside that.
-struct Padding {
-  PadJob job;  // For a flipped source.
-  Window window;
-};
-
-// Nothing if every tap is inside the image already.
-std::optional<Padding> padding_for(const Conv& op);
 
 class DenseLayer {
  public:
@@ -38,14 +29,20 @@ class DenseLayer {
  private:
   // The blocks of output channels that one kernel computes.
   struct Group {
+    // Packs the folded channels in [first, last). The job's tiles and output are left to the layer.
+    Group(const Target& target, const Convolution& conv, const Folded& folded,
+          const DenseTiling& tiling, int32_t first, int32_t last);
+
     DenseKernel kernel;
-    DenseJob job;
-    int32_t output_offset;
+    DenseJob job{};
+    int32_t output_offset = 0;
     std::vector<int32_t> steps;
     AlignedBytes packed;
     size_t packed_bytes;
+    size_t step_count;
   };
 
+  Permutations permutations_{};
   std::vector<Group> groups_;
   std::vector<Tile> tiles_;
   std::vector<int32_t> row_offsets_;

@@ -112,14 +112,16 @@ class Geometry {
   int32_t rows_down() const { return tiling_.sideways ? 0 : w_.stride_y / tiling_.form().stride; }
   int32_t columns_across() const { return tiling_.sideways ? tiling_.width * w_.stride_x : 0; }
 
-  void fill_permutations(DepthwiseJob& job) const {
+  Permutations permutations() const {
+    Permutations permutations{};
     const int columns = tiling_.form().columns;
     for (int byte = 0; byte < target_.lanes * 4; ++byte) {
-      job.gather[byte] = column_of(byte) * depth_ + byte / 4 % depth_;
+      permutations.gather[byte] = column_of(byte) * depth_ + byte / 4 % depth_;
       const int pixel = byte % (columns * target_.lanes) / depth_;
       const int vector = byte / (columns * target_.lanes) * columns + pixel % columns;
-      job.order[byte] = vector * target_.lanes + pixel / columns * depth_ + byte % depth_;
+      permutations.order[byte] = vector * target_.lanes + pixel / columns * depth_ + byte % depth_;
     }
+    return permutations;
   }
 
   // For the tile whose first window starts at (top, left).
@@ -265,7 +267,7 @@ DepthwiseLayer::DepthwiseLayer(const Target& target, const Convolution& conv, Fo
          block * input_strides.block_stride, block * output_strides.block_stride});
   }
 
-  geometry.fill_permutations(job_);
+  job_.permutations = geometry.permutations();
   job_.blocks = blocks_.data();
   job_.blocks_end = blocks_.data() + blocks_.size();
   job_.passes = passes_.data();

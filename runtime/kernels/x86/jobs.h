@@ -56,23 +56,43 @@ struct Tiles {
   const Tile* end;
 };
 
-// A few blocks of a dense convolution's output channels. Each step multiplies four input bytes.
+struct Permutations {
+  uint8_t gather[kMaxVectorBytes];  // Which loaded byte each of a lane's four is.
+  uint8_t order[kMaxVectorBytes];   // Which byte of four packed vectors each stored byte is.
+};
+
+// What one step of a dense convolution takes from each row of its tile.
+enum class DenseKind {
+  // Four bytes, the same for every lane.
+  kBroadcast,
+  // Eight bytes, and so half the loads. A block has two vectors of weights a step. Lane i of both
+  // takes half i % 2 of the bytes; in the second it is channel i ^ 1.
+  kPaired,
+  // Four bytes of each of the pixels that the row folds together. Every vector holds all those
+  // pixels, with an equal share of its lanes each, so no weight is wasted on another's window.
+  // The list of steps holds pairs: an offset, and how many steps follow on from it in one load.
+  kGathered,
+  // A whole vector, with a vector of weights for each channel. A tile is one pixel.
+  kLengthwise,
+};
+constexpr int kDenseKinds = 4;
+
+// The channel counts that have a lengthwise kernel, in place of the counts of blocks.
+constexpr int kLengthwiseChannels[kMaxDenseBlocks] = {2, 4, 8, 12};
+
+// A few blocks of a dense convolution's output channels.
 struct DenseJob {
   const int32_t* row_offsets;  // Of each pixel's window, from its tile's.
   const int32_t* steps;        // Offsets within a window: at least one, then a negative number.
   const uint8_t* weights;      // [step][block][lane][4]
   const uint8_t* upcoming;     // Weights to fetch meanwhile, `upcoming_stride` bytes at each step.
   ptrdiff_t upcoming_stride;
+  const Permutations* permutations;  // For kGathered.
   Requantizer requantizer;
   Strides output;
   Finish finish;
 };
 using DenseKernel = void (*)(const DenseJob&, Tiles, const uint8_t* input, uint8_t* output);
-
-// For few output channels, a step can be a whole vector of the input instead, and a tile one pixel.
-// The weights are then [step][channel][byte]. These are the channel counts that have a kernel.
-constexpr int kLengthwiseChannels[] = {2, 4, 8, 12};
-constexpr int kLengthwiseKernels = sizeof(kLengthwiseChannels) / sizeof(int);
 
 constexpr int kMaxDepthwiseRows = 8;
 
@@ -100,8 +120,7 @@ struct DepthwiseBlock {
 };
 
 struct DepthwiseJob {
-  uint8_t gather[kMaxVectorBytes];  // Which loaded byte each lane's four taps are.
-  uint8_t order[kMaxVectorBytes];   // Which byte of four packed vectors each stored byte is.
+  Permutations permutations;
   const DepthwiseBlock* blocks;
   const DepthwiseBlock* blocks_end;
   const int32_t* passes;  // Offsets within a window.
@@ -156,17 +175,11 @@ struct Target {
   int lanes;
   // Each vector of weights is stored as two of 16-bit words: its even bytes, then its odd ones.
   bool wide_weights;
-  // If not, DepthwiseJob's `gather` and `order` are ignored, and a mask is the four bytes of a lane
+  // If not, Permutations are ignored, and a mask is the four bytes of a lane
   // rather than a bit for each byte of a vector.
   bool permutes_bytes;
   // Null where the tile does not fit in registers.
-  DenseKernel dense[kMaxDenseBlocks][kMaxDenseRows];
-  // For one or two blocks, with steps of eight bytes, and so half the loads. A block has two
-  // vectors
-  // of weights a step. Lane i of both takes half i % 2 of the bytes; in the second it is channel i
-  // ^ 1.
-  DenseKernel paired[kMaxDenseBlocks][kMaxDenseRows];
-  DenseKernel lengthwise[kLengthwiseKernels];
+  DenseKernel dense[kDenseKinds][kMaxDenseBlocks][kMaxDenseRows];
   DepthwiseKernel depthwise[kDepthwiseFormCount][kMaxDepthwiseRows];
   void (*add)(const AddJob&, const uint8_t* a, const uint8_t* b, uint8_t* output);
   void (*multiply)(const MultiplyJob&, const uint8_t* a, const uint8_t* b, uint8_t* output);

@@ -286,6 +286,17 @@ TEST_F(X86Plan, SpatialConvolutions) {
   });
 }
 
+// Few channels over widths that fold, as in first layers.
+TEST_F(X86Plan, NarrowConvolutions) {
+  sweep(500, [](Dice& dice, Network& net) {
+    const Map in = net.input(dice.between(1, 2), dice.between(1, 9), 8 * dice.between(1, 6),
+                             dice.one_of({1, 2, 3, 4, 6, 8, 16, 24}));
+    const Map map = dice.one_in(4) ? net.conv(in, {}, false) : in;
+    const int32_t channels = dice.one_of({1, 2, 4, 8, 16, 32});
+    net.conv(map, dice.one_in(2) ? Shape{channels} : window_shape(dice, channels, 3), true);
+  });
+}
+
 TEST_F(X86Plan, GroupedConvolutionsAndChannelMultipliers) {
   sweep(200, [](Dice& dice, Network& net) {
     const int32_t groups = dice.one_of({2, 3, 4, 17});

@@ -12,7 +12,9 @@ struct Avx2 : Ymm<Avx2> {
   // Weights are multiplied straight from memory, which leaves the registers to the sums.
   using Weights = const Vector*;
   static constexpr int kWeightBytes = 2 * kBytes;
-  static constexpr bool dense_tile_fits(int rows, int blocks) { return rows * blocks <= 12; }
+  static constexpr bool has_dense_tile(DenseKind kind, int rows, int blocks) {
+    return kind == DenseKind::kBroadcast && rows * blocks <= 12;
+  }
 
   NK_INLINE static Operand operand(Vector bytes) {
     return {_mm256_and_si256(bytes, splat(0x00FF00FF)), _mm256_srli_epi16(bytes, 8)};

@@ -15,9 +15,14 @@ struct Avx512 {
   static constexpr int kBytes = 64;
   static constexpr int kWeightBytes = 64;
   static constexpr bool kPermutesBytes = true;
-  static constexpr bool kLoadsAreScarce = true;
+
   static constexpr int kDepthwiseSums = 16;
-  static constexpr bool dense_tile_fits(int rows, int blocks) { return rows * blocks <= 24; }
+  static constexpr bool has_dense_tile(DenseKind kind, int rows, int blocks) {
+    if (kind == DenseKind::kPaired) return blocks <= 2 && rows * blocks <= 12;
+    // Four packed vectors must be whole rows.
+    if (kind == DenseKind::kGathered) return blocks % 2 == 0 && rows * blocks <= 16;
+    return rows * blocks <= 24;
+  }
 
   NK_INLINE static Vector splat(uint32_t lane) { return _mm512_set1_epi32(static_cast<int>(lane)); }
   NK_INLINE static Vector broadcast(const uint8_t* from) {
@@ -29,6 +34,9 @@ struct Avx512 {
     int64_t lanes = 0;
     std::memcpy(&lanes, from, sizeof(lanes));
     return _mm512_set1_epi64(lanes);
+  }
+  NK_INLINE static Vector permute(Vector v, Vector order) {
+    return _mm512_permutexvar_epi8(order, v);
   }
   NK_INLINE static Vector swap_pairs(Vector v) { return _mm512_rol_epi64(v, 32); }
   NK_INLINE static Vector load(const uint8_t* from) { return _mm512_loadu_si512(from); }

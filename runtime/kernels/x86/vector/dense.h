@@ -1,5 +1,5 @@
 // Dense convolution: Rows pixels by Blocks blocks of output channels. Each step loads one vector of
-// weights per block, and broadcasts four input bytes per pixel.
+// weights per block, and a few input bytes per row.
 #pragma once
 
 #include "runtime/kernels/x86/vector/epilogue.h"
@@ -7,7 +7,7 @@
 namespace neutronkit::x86 {
 
 // Adds the products of a tile's windows and `Vectors` vectors of weights a step to `sums`.
-template <class Isa, int Rows, int Vectors, bool Paired>
+template <class Isa, DenseKind Kind, int Rows, int Vectors>
 NK_INLINE void accumulate(typename Isa::Vector (&sums)[Rows * Vectors], const DenseJob& job,
                           const Tile& tile, const uint8_t* input, const uint8_t*& upcoming) {
   const int32_t* pattern = job.row_offsets + tile.pattern;
@@ -31,7 +31,7 @@ NK_INLINE void accumulate(typename Isa::Vector (&sums)[Rows * Vectors], const De
     asm("" : "+r"(bytes));  // One addition per step, not one per row.
     NK_UNROLL for (int row = 0; row < Rows; ++row) {
       typename Isa::Vector broadcast;
-      if constexpr (Paired) {
+      if constexpr (Kind == DenseKind::kPaired) {
         broadcast = Isa::broadcast_pair(bytes + offsets[row]);
       } else {
         broadcast = Isa::broadcast(bytes + offsets[row]);
@@ -44,10 +44,39 @@ NK_INLINE void accumulate(typename Isa::Vector (&sums)[Rows * Vectors], const De
   } while (offset >= 0);
 }
 
-template <class Isa, int Rows, int Blocks, bool Paired = false>
+// The same for DenseKind::kGathered, where one load per row serves a run of steps.
+template <class Isa, int Rows, int Blocks>
+NK_INLINE void accumulate_gathered(typename Isa::Vector (&sums)[Rows * Blocks], const DenseJob& job,
+                                   const Tile& tile, const uint8_t* input) {
+  const int32_t* pattern = job.row_offsets + tile.pattern;
+  const uint8_t* packed = job.weights;
+  const int32_t* run = job.steps;
+  do {
+    const uint8_t* bytes = input + tile.input + run[0];
+    typename Isa::Vector loaded[Rows];
+    NK_UNROLL for (int row = 0; row < Rows; ++row) loaded[row] =
+        Isa::load(bytes + (row == 0 ? 0 : pattern[row]));
+    auto gather = Isa::load(job.permutations->gather);
+    for (int32_t left = run[1];; gather = Isa::add(gather, Isa::splat(0x04040404))) {
+      typename Isa::Weights weights[Blocks];
+      NK_UNROLL for (int i = 0; i < Blocks; ++i, packed += Isa::kWeightBytes) weights[i] =
+          Isa::weights(packed);
+      NK_UNROLL for (int row = 0; row < Rows; ++row) {
+        const auto operand = Isa::permute(loaded[row], gather);
+        NK_UNROLL for (int i = 0; i < Blocks; ++i)
+            Isa::dot(sums[row * Blocks + i], operand, weights[i]);
+      }
+      if (--left == 0) break;
+    }
+    run += 2;
+  } while (*run >= 0);
+}
+
+template <class Isa, DenseKind Kind, int Rows, int Blocks>
 void dense(const DenseJob& job, Tiles tiles, const uint8_t* input, uint8_t* output) {
   constexpr int kCount = Rows * Blocks;
-  const typename Isa::Packer packer;
+  using Packer = typename Isa::Packer;
+  const Packer packer = Kind == DenseKind::kGathered ? Packer(job.permutations->order) : Packer();
   const uint8_t* upcoming = job.upcoming;
   for (const Tile* tile = tiles.begin; tile != tiles.end; ++tile) {
     typename Isa::Vector sums[kCount];
@@ -55,16 +84,18 @@ void dense(const DenseJob& job, Tiles tiles, const uint8_t* input, uint8_t* outp
       const auto start = constant<Isa>(job.requantizer.constants, block, 0);
       NK_UNROLL for (int row = 0; row < Rows; ++row) sums[row * Blocks + block] = start;
     }
-    if constexpr (Paired) {
+    if constexpr (Kind == DenseKind::kPaired) {
       typename Isa::Vector halves[2 * kCount];
       NK_UNROLL for (int i = 0; i < 2 * kCount; ++i) halves[i] =
           i % 2 == 0 ? sums[i / 2] : Isa::splat(0);
-      accumulate<Isa, Rows, 2 * Blocks, true>(halves, job, *tile, input, upcoming);
+      accumulate<Isa, Kind, Rows, 2 * Blocks>(halves, job, *tile, input, upcoming);
       NK_UNROLL for (int i = 0; i < kCount; ++i) {
         sums[i] = Isa::add(halves[2 * i], Isa::swap_pairs(halves[2 * i + 1]));
       }
+    } else if constexpr (Kind == DenseKind::kGathered) {
+      accumulate_gathered<Isa, Rows, Blocks>(sums, job, *tile, input);
     } else {
-      accumulate<Isa, Rows, Blocks, false>(sums, job, *tile, input, upcoming);
+      accumulate<Isa, Kind, Rows, Blocks>(sums, job, *tile, input, upcoming);
     }
 
     requantize<Isa, Blocks>(sums, job.requantizer);
@@ -72,7 +103,7 @@ void dense(const DenseJob& job, Tiles tiles, const uint8_t* input, uint8_t* outp
     const ptrdiff_t pixel_stride = job.output.pixel_stride;
     const ptrdiff_t block_stride = job.output.block_stride;
     const Finish& finish = job.finish;
-    if (pixel_stride == Isa::kLanes) {
+    if (Kind != DenseKind::kGathered && pixel_stride == Isa::kLanes) {
       store_blocks<Isa, kCount, Rows>(
           packer, finish,
           [&](int i) NK_INLINE_LAMBDA { return sums[i % Rows * Blocks + i / Rows]; },

@@ -15,8 +15,8 @@ void depthwise(const DepthwiseJob& job, Tiles tiles, const uint8_t* input, uint8
   constexpr int kEdgeRows = kDepthwiseForms[Form].edge_rows;
   constexpr int kInputRows = (Rows - 1) * kStride + kTaps;
   constexpr int kCount = Rows * kColumns;
-  const typename Isa::Packer packer(job.order);
-  const typename Isa::Gatherer gatherer(job.gather, job.padding);
+  const typename Isa::Packer packer(job.permutations.order);
+  const typename Isa::Gatherer gatherer(job.permutations.gather, job.padding);
   const ptrdiff_t input_row_stride = job.input_row_stride;
 
   for (const DepthwiseBlock* block = job.blocks; block != job.blocks_end; ++block) {

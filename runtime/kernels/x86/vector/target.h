@@ -9,22 +9,14 @@
 
 namespace neutronkit::x86 {
 
-template <class Isa, int Rows, int Blocks>
+template <class Isa, DenseKind Kind, int Blocks, int Rows>
 constexpr DenseKernel dense_kernel() {
-  if constexpr (Isa::dense_tile_fits(Rows, Blocks)) return dense<Isa, Rows, Blocks>;
-  return nullptr;
-}
-
-template <class Isa, int Rows, int Blocks>
-constexpr DenseKernel paired_kernel() {
-  if constexpr (Isa::kLoadsAreScarce && Blocks <= 2 && Isa::dense_tile_fits(Rows, 2 * Blocks))
-    return dense<Isa, Rows, Blocks, true>;
-  return nullptr;
-}
-
-template <class Isa, int Channels>
-constexpr DenseKernel lengthwise_kernel() {
-  if constexpr (Channels <= Isa::kLanes) return lengthwise<Isa, Channels>;
+  if constexpr (Kind == DenseKind::kLengthwise) {
+    constexpr int kChannels = kLengthwiseChannels[Blocks - 1];
+    if constexpr (Rows == 1 && kChannels <= Isa::kLanes) return lengthwise<Isa, kChannels>;
+  } else if constexpr (Isa::has_dense_tile(Kind, Rows, Blocks)) {
+    return dense<Isa, Kind, Rows, Blocks>;
+  }
   return nullptr;
 }
 
@@ -36,23 +28,20 @@ constexpr DepthwiseKernel depthwise_kernel() {
   return nullptr;
 }
 
-template <class Isa, int... I, int... J, int... K>
-constexpr Target make_target(std::integer_sequence<int, I...>, std::integer_sequence<int, J...>,
-                             std::integer_sequence<int, K...>) {
+template <class Isa, int... I, int... J>
+constexpr Target make_target(std::integer_sequence<int, I...>, std::integer_sequence<int, J...>) {
   Target target{};
   target.lanes = Isa::kLanes;
   target.wide_weights = Isa::kWeightBytes > Isa::kBytes;
   target.permutes_bytes = Isa::kPermutesBytes;
-  ((target.dense[I / kMaxDenseRows][I % kMaxDenseRows] =
-        dense_kernel<Isa, I % kMaxDenseRows + 1, I / kMaxDenseRows + 1>()),
+  constexpr int kTiles = kMaxDenseBlocks * kMaxDenseRows;
+  ((target.dense[I / kTiles][I % kTiles / kMaxDenseRows][I % kMaxDenseRows] =
+        dense_kernel<Isa, static_cast<DenseKind>(I / kTiles), I % kTiles / kMaxDenseRows + 1,
+                     I % kMaxDenseRows + 1>()),
    ...);
   ((target.depthwise[J / kMaxDepthwiseRows][J % kMaxDepthwiseRows] =
         depthwise_kernel<Isa, J / kMaxDepthwiseRows, J % kMaxDepthwiseRows + 1>()),
    ...);
-  ((target.paired[I / kMaxDenseRows][I % kMaxDenseRows] =
-        paired_kernel<Isa, I % kMaxDenseRows + 1, I / kMaxDenseRows + 1>()),
-   ...);
-  ((target.lengthwise[K] = lengthwise_kernel<Isa, kLengthwiseChannels[K]>()), ...);
   target.add = add<Isa>;
   target.multiply = multiply<Isa>;
   target.pad = pad<Isa>;
@@ -63,9 +52,8 @@ constexpr Target make_target(std::integer_sequence<int, I...>, std::integer_sequ
 template <class Isa>
 constexpr Target make_target() {
   return make_target<Isa>(
-      std::make_integer_sequence<int, kMaxDenseBlocks * kMaxDenseRows>(),
-      std::make_integer_sequence<int, kDepthwiseFormCount * kMaxDepthwiseRows>(),
-      std::make_integer_sequence<int, kLengthwiseKernels>());
+      std::make_integer_sequence<int, kDenseKinds * kMaxDenseBlocks * kMaxDenseRows>(),
+      std::make_integer_sequence<int, kDepthwiseFormCount * kMaxDepthwiseRows>());
 }
 
 }  // namespace neutronkit::x86

@@ -17,7 +17,7 @@ struct Ymm {
   static constexpr int kLanes = 8;
   static constexpr int kBytes = 32;
   static constexpr bool kPermutesBytes = false;
-  static constexpr bool kLoadsAreScarce = false;
+
   static constexpr int kDepthwiseSums = 10;
 
   NK_INLINE static Vector splat(uint32_t lane) { return _mm256_set1_epi32(static_cast<int>(lane)); }

@@ -11,8 +11,8 @@ struct YmmVnni : Ymm<YmmVnni<Evex>> {
   using Vector = __m256i;
   using Weights = Vector;
   static constexpr int kWeightBytes = sizeof(Vector);
-  static constexpr bool dense_tile_fits(int rows, int blocks) {
-    return blocks <= 3 && rows * blocks <= 12;
+  static constexpr bool has_dense_tile(DenseKind kind, int rows, int blocks) {
+    return kind == DenseKind::kBroadcast && blocks <= 3 && rows * blocks <= 12;
   }
 
   NK_INLINE static Vector operand(Vector bytes) { return bytes; }
