@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.28)
 project(neutronkit VERSION 0.1.0 LANGUAGES C CXX)
 
-option(NEUTRONKIT_BUILD_PYTHON "Build the converter and the Python extension" ${SKBUILD})
+option(NEUTRONKIT_BUILD_PYTHON "Build the converter and the Python extension" OFF)
 option(NEUTRONKIT_BUILD_TESTS "Build the C++ tests" OFF)
 set(NEUTRONKIT_SANITIZE "" CACHE STRING "Sanitizers for all targets, such as address,undefined")
 
