@@ -129,6 +129,14 @@ def test_errors_are_relative_rms_overall_and_by_channel(rng):
     assert 0.4 < meter.balanced() < 0.7
 
 
+def test_values_that_are_not_finite_count_only_where_they_differ():
+    meter, reference = ErrorMeter(), np.array([[-np.inf, np.nan, 2]])
+    meter.add(reference, np.array([[-np.inf, np.nan, 1]]))
+    assert meter.overall() == 0.5
+    meter.add(reference, np.array([[-np.inf, np.nan, np.nan]]))
+    assert meter.overall() == np.inf
+
+
 def test_memory_is_in_use_from_a_write_to_the_last_read():
     x, y = Buffer("x", 0, 1), Buffer("y", 0, 2)
     a, b, overlapping = Buffer("s", 0, 100), Buffer("s", 100, 40), Buffer("s", 120, 50)

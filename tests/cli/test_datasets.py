@@ -139,6 +139,12 @@ def test_raw_files_must_all_have_the_size_of_a_sample(tmp_path, rng):
         runs(tmp_path, info(1, 4))
 
 
+def test_a_raw_file_for_a_channels_last_input_is_nhwc(tmp_path, pixels):
+    pixels[0].tofile(tmp_path / "0.bin")
+    target = TensorInfo("x", (1, 3, 6, 5), np.dtype("uint8"), (0, 2, 3, 1))
+    assert_array_equal(runs(tmp_path, target)[0], pixels[:1].transpose(0, 3, 1, 2))
+
+
 @pytest.mark.parametrize(
     ("array", "options", "cause"),
     [

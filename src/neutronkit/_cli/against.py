@@ -62,8 +62,9 @@ class FloatModel:
                 f"the file was exported from other weights than {self._name} has, or trained "
                 "since: the errors by layer are those of this model, with the file's ranges"
             )
-        for warning in comparison.layer_warnings():
-            self._file.warn(warning)
+        else:
+            for warning in comparison.layer_warnings():
+                self._file.warn(warning)
         return comparison
 
     def _run(self, sample: Sequence[torch.Tensor]) -> list[Array]:

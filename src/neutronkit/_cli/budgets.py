@@ -36,10 +36,11 @@ class Budgets:
                     f"{format_bytes(need - limit)} more than {format_bytes(limit)}"
                 )
         if self.strict and model.fallbacks:
-            first = model.fallbacks[0]
+            from neutronkit._report.description import fallback_name
+
             yield (
                 f"--strict: {format_count(len(model.fallbacks), 'operator')} left on the CPU, "
-                f"starting with {first.module or first.node} ({first.operator})"
+                f"starting with {fallback_name(model.fallbacks[0])}"
             )
         if self.error is None:
             return

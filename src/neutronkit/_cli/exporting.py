@@ -45,7 +45,7 @@ class Job:
         self._example = tuple(_zeros(form, channels_last) for form in forms)
         self._preprocessing = preprocessing.over(model.preprocessing)
         inputs = [
-            TensorInfo(f"input{index}", shape, np.dtype(dtype), tuple(range(len(shape))))
+            TensorInfo(f"input{index}", shape, np.dtype(dtype), _order(shape, channels_last))
             for index, (shape, dtype) in enumerate(forms)
         ]
         self._dataset = open_dataset(data, inputs, self._preprocessing)
@@ -107,6 +107,10 @@ def _usual_forms(model: NamedModel, data: Path) -> list[Form]:
     if shape is None:
         raise Error(f"{data} does not tell the input's shape; give --input-shape, as in 1,3,96,96")
     return [(shape, "float32")]
+
+
+def _order(shape: tuple[int, ...], channels_last: bool) -> tuple[int, ...]:
+    return (0, 2, 3, 1) if channels_last and len(shape) == 4 else tuple(range(len(shape)))
 
 
 def _zeros(form: Form, channels_last: bool) -> torch.Tensor:

@@ -70,7 +70,7 @@ def command(
     isa = _core.selected_isa()
     facts = [
         ("One inference", format_seconds(whole)),
-        ("Its layers", f"{format_seconds(delegated)}, timed one by one"),
+        ("Delegated layers", f"{format_seconds(delegated)}, timed one by one"),
         ("Measured", f"on this machine's {isa} kernels, the best of {format_count(runs, 'run')}"),
     ]
     notes = []
@@ -88,7 +88,7 @@ def command(
     ]
     return Outcome(
         {"isa": isa, "runs": runs, "seconds": whole, "layers": layers},
-        [Section("Layers", rows, _COLUMNS), Section("Time", facts, notes=notes)],
+        [Section("Layers", rows, _COLUMNS)] * bool(rows) + [Section("Time", facts, notes=notes)],
     )
 
 

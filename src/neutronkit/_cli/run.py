@@ -133,7 +133,7 @@ def _open(
         if not convert and source.noun != "image" and source.dtype.name != info.dtype.name:
             raise Error(
                 f"{source.path}: expected {info.dtype}, found {source.dtype.name}; "
-                "--convert scales and quantizes it"
+                "add --convert to have it converted"
             )
     return Dataset(sources, inputs, how)
 

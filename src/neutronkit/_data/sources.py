@@ -14,7 +14,7 @@ from neutronkit._data.layout import Arrangement, ImageShape, arrange, image_shap
 from neutronkit._data.preprocessing import Preprocessing, Quantization
 from neutronkit._errors import Error
 from neutronkit._report.text import format_shape
-from neutronkit._tensors import Array, TensorInfo
+from neutronkit._tensors import Array, TensorInfo, from_stored, stored_shape
 
 Chunks = Sequence[Sequence[int]]
 
@@ -156,4 +156,12 @@ def _raw_loader(files: Sequence[Path], info: TensorInfo) -> _Loader:
                 f"{describe(info)}, found {size:,}"
             )
     shape, dtype = forms[sizes[0]]
-    return shape, dtype, lambda path: np.fromfile(path, dtype)
+
+    def load(path: Path) -> Array:
+        """The file is the tensor's memory: NHWC for a channels-last input."""
+        values = np.fromfile(path, dtype)
+        if list(info.dim_order) == sorted(info.dim_order):
+            return values
+        return from_stored(info, values.reshape(1, -1, *stored_shape(info)[1:]))
+
+    return shape, dtype, load

@@ -23,9 +23,11 @@ from neutronkit._tensors import Array, TensorInfo
 
 Sample = Sequence[Tensor]
 
-# The check takes as many samples as have this many activations in all, within these limits.
-_ACTIVATION_BUDGET = 20_000_000
-_FEWEST_SAMPLES, _MOST_SAMPLES = 2, 16
+# Layers are analysed on as many samples as have this many activations in all, which bounds the
+# time. Comparing outputs is cheaper, and takes a multiple of that.
+_ACTIVATION_BUDGET = 8_000_000
+_OUTPUT_MULTIPLE = 4
+_MOST_SAMPLES = 16
 
 _LARGE_ERROR = 0.2
 _LOST_CHANNEL_ERROR = 0.8
@@ -52,11 +54,12 @@ def check_export(
     except Error as error:
         return None, [f"the file is unchecked, as it cannot be loaded on this machine: {error}"]
     warnings = list(_example_warnings(exported, example)) if samples else []
-    samples = _spread(samples or [example], exported.prepared)
+    affordable = max(1, _ACTIVATION_BUDGET // _activation_count(exported.prepared))
+    samples = _spread(samples or [example], min(_OUTPUT_MULTIPLE * affordable, _MOST_SAMPLES))
     floats, quantized = (run_module(m, samples) for m in (exported.model, exported.quantized))
     finished = [_run_file(file, sample) for sample in samples]
     analysis = LayerAnalysis(exported.prepared, exported.activations)
-    for sample in samples:
+    for sample in _spread(samples, affordable):
         analysis.add(sample)
 
     outputs = []
@@ -95,12 +98,14 @@ def _state_kept(module: nn.Module) -> Iterator[None]:
             setattr(module.get_submodule(owner), attribute, buffer)  # If it was assigned anew.
 
 
-def _spread(samples: Sequence[Sample], prepared: GraphModule) -> list[Sample]:
-    values = (node.meta.get("val") for node in prepared.graph.nodes if node.op == "call_function")
+def _activation_count(graph: GraphModule) -> int:
+    values = (node.meta.get("val") for node in graph.graph.nodes if node.op == "call_function")
     sizes = (value.numel() for value in values if isinstance(value, Tensor))
-    activations = sum(size for size in sizes if isinstance(size, int))
-    affordable = max(_FEWEST_SAMPLES, _ACTIVATION_BUDGET // max(activations, 1))
-    count = min(affordable, _MOST_SAMPLES, len(samples))
+    return max(1, sum(size for size in sizes if isinstance(size, int)))
+
+
+def _spread(samples: Sequence[Sample], most: int) -> list[Sample]:
+    count = min(most, len(samples))
     return [samples[i * len(samples) // count] for i in range(count)]
 
 
@@ -138,7 +143,9 @@ def _output_warnings(index: int, output: OutputError, floats: Array) -> Iterator
             f"output {index} of the file is {format_share(output.conversion_error or 0)} off the "
             "quantized graph's, which rounding does not explain. Do not use this file"
         )
-    if not output.error <= _LARGE_ERROR:
+    if np.isnan(floats).any():
+        yield f"output {index} of the float model itself holds NaN on the calibration data"
+    elif output.error > _LARGE_ERROR:
         yield (
             f"output {index} is {format_share(output.error)} off the float model's. Keep the "
             "layers with the largest isolated error in float, or use quantization-aware training"

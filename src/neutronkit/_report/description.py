@@ -13,6 +13,7 @@ from neutronkit._report.text import (
     format_seconds,
     format_shape,
     format_share,
+    short_name,
 )
 from neutronkit._report.timeline import Timeline
 from neutronkit._tensors import TensorInfo
@@ -195,7 +196,7 @@ class Description:
     def _fallback_section(self) -> Section:
         rows = [
             (
-                f"{fallback.module or fallback.node} ({fallback.operator})",
+                fallback_name(fallback),
                 "-" if self.cpu_macs is None else f"{fallback.macs:,}",
                 format_bytes(fallback.output_bytes),
                 " ".join(f"{t.rstrip('.')}." for t in (fallback.reason, fallback.remedy) if t),
@@ -203,6 +204,11 @@ class Description:
             for fallback in self.fallbacks
         ]
         return Section("Left on the CPU", rows, ("layer", "MACs", "output", "why"), tone="warning")
+
+
+def fallback_name(fallback: Fallback) -> str:
+    name = fallback.module or short_name(fallback.node)
+    return name if name == fallback.operator else f"{name} ({fallback.operator})"
 
 
 def _tensor_entry(info: TensorInfo) -> dict[str, Any]:

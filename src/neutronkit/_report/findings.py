@@ -18,7 +18,7 @@ _MOST_LAYER_WARNINGS = 5
 
 _LEAST_WRONG_CONVERSION = 0.1
 _COLLAPSED_ERROR = 0.3
-_SATURATED_SHARE = 0.02
+_SATURATED_SHARE, _SATURATED_ERROR = 0.02, 0.05
 _CONCATENATIONS = ("cat", "concat", "concatenate", "stack", "hstack", "vstack")
 
 
@@ -117,7 +117,7 @@ class LayerError:
 
     def warning(self) -> str | None:
         layer, error = f"{self.name} ({self.operator})", format_share(self.isolated)
-        if self.saturated > _SATURATED_SHARE:
+        if self.saturated > _SATURATED_SHARE and self.isolated > _SATURATED_ERROR:
             return (
                 f"{layer} saturates: {format_share(self.saturated)} of its values are beyond its "
                 "calibrated range. Calibrate on data that is like the real data"
@@ -151,7 +151,11 @@ class Comparison:
         return sorted(self.layers, key=lambda layer: -layer.isolated)
 
     def layer_warnings(self) -> list[str]:
-        warnings = [text for layer in self.ranked_layers() if (text := layer.warning())]
+        worst: dict[tuple[str, str], str] = {}  # A recurrent layer is many layers of one name.
+        for layer in self.ranked_layers():
+            if text := layer.warning():
+                worst.setdefault((layer.name, layer.operator), text)
+        warnings = list(worst.values())
         if (more := len(warnings) - _MOST_LAYER_WARNINGS) > 1:
             return [*warnings[:_MOST_LAYER_WARNINGS], f"{more} more layers collapse or saturate"]
         return warnings

@@ -29,6 +29,7 @@ from neutronkit._nodes import arguments
 from neutronkit._recipes.graphs import mutated_attributes
 from neutronkit._report.findings import LayerError
 from neutronkit._report.meters import ErrorMeter, RangeMeter
+from neutronkit._report.text import short_name
 from neutronkit._sources import source_of
 
 _PROBABILITY = (1 / 256, -128)
@@ -141,7 +142,7 @@ class LayerAnalysis:
     def _layer(self, observer: Node, scale: float, zero_point: int) -> _Layer:
         main = source = observer.all_input_nodes[0]
         while len(operands := [n for n in main.all_input_nodes if n in self._varying]) == 1:
-            if operands[0] in self._observers or len(operands[0].users) > 1:
+            if operands[0].op != "call_function" or len(operands[0].users) > 1:
                 break
             main = operands[0]
         axis, parts = -1 if main.target is torch.ops.aten.linear.default else 1, []
@@ -198,7 +199,7 @@ class LayerAnalysis:
 
 
 def _name(node: Node) -> str:
-    return source_of(node).module or node.name
+    return source_of(node).module or short_name(node.name)
 
 
 def _operator(node: Node) -> str:

@@ -19,9 +19,12 @@ class ErrorMeter:
 
     def add(self, reference: Array, actual: Array) -> None:
         with np.errstate(invalid="ignore", over="ignore"):
-            difference = np.where(actual == reference, 0, actual - reference)
-            finite = np.where(np.isfinite(reference), reference, 0)  # A mask's -inf is no signal.
-            sums = np.stack([self._squares(finite), self._squares(difference)])
+            difference = actual - reference
+            if not np.isfinite(difference).all():  # Such as a mask's -inf, which is no signal.
+                same = (actual == reference) | (np.isnan(actual) & np.isnan(reference))
+                difference = np.where(same, 0, np.where(np.isnan(difference), np.inf, difference))
+                reference = np.where(np.isfinite(reference), reference, 0)
+            sums = np.stack([self._squares(reference), self._squares(difference)])
         self._sums = sums if self._sums is None else self._sums + sums
         self.largest_difference = max(
             self.largest_difference, float(np.abs(difference).max(initial=0))
@@ -102,5 +105,5 @@ class RangeMeter:
 
 def _ratio(noise: Array, signal: Array) -> Array:
     """Noise with no signal counts as an error of 1."""
-    ratio: Array = np.sqrt(noise / np.where(signal > 0, signal, np.where(noise > 0, noise, 1)))
+    ratio: Array = np.where(signal > 0, np.sqrt(noise / np.where(signal > 0, signal, 1)), noise > 0)
     return ratio

@@ -1,6 +1,7 @@
 """Sections of facts and tables, which the terminal and the HTML page both show, and their text."""
 
 import io
+import math
 import os
 import re
 from collections.abc import Sequence
@@ -31,12 +32,19 @@ def printable(text: str) -> str:
     return _CONTROL_CHARACTERS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def short_name(name: str) -> str:
+    """A node's name without what PyTorch adds to the operator's: aten_add_tensor_2 is add_2."""
+    return re.sub(r"^aten_+|_(default|tensor)(?=(_\d+)?$)", "", name)
+
+
 def format_bytes(count: int) -> str:
     return f"{count:,} B"
 
 
 def format_share(share: float) -> str:
     """A percentage that reads 0% or 100% only when it is exactly that."""
+    if not math.isfinite(share):
+        return "infinite"
     if 0 < share < 0.0005:
         return "<0.1%"
     return f"{0.999 if 0.999 < share < 1 else share:.1%}"

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from neutronkit import _core
 from neutronkit._errors import Error
 from neutronkit._record import Layer
+from neutronkit._report.text import short_name
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ def program_steps(
         layer = layers[number] if layers else None
         name, kind = (layer.name, layer.kind) if layer else (f"{partition}.{number}", "instruction")
         macs = layer.macs if layer else None
-        steps.append(Step(name, kind, partition, reads, writes, macs, weight_bytes))
+        steps.append(Step(short_name(name), kind, partition, reads, writes, macs, weight_bytes))
     return steps
 
 
