@@ -265,7 +265,7 @@ class Rebuilder {
     return with_shape(tensor, permuted(old_[id].shape, order), responsible(id, reader));
   }
 
-  const Sources& responsible(ValueId id, const Sources& reader) const {
+  Sources responsible(ValueId id, const Sources& reader) const {
     return placements_[id].sources.empty() ? reader : placements_[id].sources;
   }
 

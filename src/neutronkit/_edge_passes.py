@@ -259,7 +259,7 @@ class RemoveIOQuantOpsPass(_InPlacePass):
     @staticmethod
     def _quantize_outputs(program: ExportedProgram) -> dict[str, _Parameters]:
         output = program.graph.output_node()
-        results = list(output.args[0])  # type: ignore[arg-type]
+        results = list(output.args[0])
         specs = program.graph_signature.output_specs
         positions = [at for at, spec in enumerate(specs) if spec.kind == OutputKind.USER_OUTPUT]
         found = {}

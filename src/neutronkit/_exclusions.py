@@ -6,7 +6,7 @@ import torch
 from torch.fx import Node
 
 from neutronkit._errors import Error
-from neutronkit._nodes import aten_operator
+from neutronkit._nodes import qualified_name
 from neutronkit._sources import source_of
 
 
@@ -33,10 +33,9 @@ class Exclusions:
     def entry_for(self, node: Node) -> str | None:
         if not self._entries:
             return None
-        target = aten_operator(node)
         names = [
             _normal(node.name),
-            *_names(target.name() if target else ""),
+            *_names(qualified_name(node)),
             *_names(source_of(node).operator),
         ]
         return next((self._entries[name] for name in names if name in self._entries), None)

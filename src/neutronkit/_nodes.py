@@ -21,12 +21,23 @@ def aten_operator(node: Node) -> OpOverload | None:
     return target if isinstance(target, OpOverload) else None
 
 
+def qualified_name(node: Node) -> str:
+    """Such as "aten::add.Tensor". A default overload is left out. Empty unless it is an operator."""
+    target = aten_operator(node)
+    return str(target._name) if target else ""
+
+
 def arguments(node: Node) -> list[Any]:
     """One value for each argument in the operator's schema, be it named, defaulted or neither."""
     target = aten_operator(node)
     assert target is not None
     rest = target._schema.arguments[len(node.args) :]
     return [*node.args, *(node.kwargs.get(formal.name, formal.default_value) for formal in rest)]
+
+
+def substitute(value: Any, replace: Callable[[Node], Any]) -> Any:
+    """Replaces each node in a nest of arguments."""
+    return map_arg(value, replace)
 
 
 def tensor_of(node: Node) -> torch.Tensor:

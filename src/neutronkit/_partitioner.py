@@ -67,7 +67,7 @@ class NeutronPartitioner(Partitioner):  # type: ignore[misc]
         self.review = _backend.reviewer(compile_spec)
 
     def transform_for_pre_decomposition(self, exported_program: ExportedProgram) -> ExportedProgram:
-        """Makes the input of `linear` contiguous: else it decomposes into `bmm` and a float bias."""
+        """Makes the input of `linear` contiguous, or it would decompose into `bmm` and `add`."""
         graph = exported_program.graph
         for node in graph.find_nodes(op="call_function", target=aten.linear.default):
             x = input_of(node)

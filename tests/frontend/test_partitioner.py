@@ -32,6 +32,12 @@ def refused_cases():
         "division": (Case(lambda a, b: a / (b.abs() + 2), IMAGE, IMAGE), "divisor is computed"),
         "live_weights": (Case(F.conv1d, SIGNAL, (3, 4, 2)), "weights are computed at run time"),
         "integers": (Case(lambda x: x.argmax(1) + 1, IMAGE), "torch.int64"),
+        "masked_softmax": (
+            Case(
+                lambda x, c: x.masked_fill(c, -1e9).softmax(0), (2,), c=torch.tensor([True, False])
+            ),
+            "its input is masked",
+        ),
         "mask": (
             Case(lambda x, c: (x + c).exp(), (2,), c=torch.tensor([0, -torch.inf])),
             "not finite",

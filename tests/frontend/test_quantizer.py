@@ -101,6 +101,20 @@ def test_write_that_cannot_be_replaced_still_reaches_its_readers():
     torch.testing.assert_close(quantized(model, quantizer())(*sample), model(*sample))
 
 
+def test_old_state_survives_the_write_that_replaces_it():
+    def delay(x, last, earlier):
+        old, oldest = last.clone(), earlier.clone()
+        last.copy_(x)
+        earlier.copy_(old)
+        return oldest.view(-1)
+
+    model = Case(delay, (1, 2), last=torch.ones(1, 2), earlier=torch.zeros(1, 2))
+    rewritten = quantizer().transform_for_annotation(captured(model, model.sample()))
+    for _ in range(4):
+        sample = model.sample()
+        torch.testing.assert_close(rewritten(*sample), model(*sample))
+
+
 def test_quantizer_keeps_no_state():
     model, shared = layer(nn.Sequential(nn.Conv2d(4, 2, 1), nn.ReLU())), quantizer()
     assert [len(quantize_nodes(quantized(model, shared))) for _ in range(2)] == [2, 2]

@@ -37,8 +37,15 @@ def dead_channel():
     return module
 
 
+def frozen(x, m):
+    with torch.no_grad():
+        y = m(x)
+    return y.relu()
+
+
 def convolutions():
     return {
+        "no_grad": Case(frozen, IMAGE, m=nn.Conv2d(4, 2, 1)),
         "plain": layer(nn.Conv2d(4, 5, 3)),
         "strided_dilated": layer(nn.Conv2d(4, 5, (3, 2), (2, 1), (2, 1), (1, 2), bias=False)),
         "depthwise": layer(nn.Conv2d(4, 4, 3, padding=1, groups=4)),

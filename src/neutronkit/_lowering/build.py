@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from executorch.exir.tensor import dim_order_from_stride
 from torch.export import ExportedProgram
-from torch.fx import Node, map_arg
+from torch.fx import Node
 
 from neutronkit._core import Graph, Refusal, Value
 from neutronkit._errors import Error
 from neutronkit._lowering.qdq import Constants, input_of, is_channel_dequantize, is_dequantize
 from neutronkit._lowering.steps import Step, find_step, lowering_entry, starts_step
-from neutronkit._nodes import arguments, tensor_of
+from neutronkit._nodes import arguments, substitute, tensor_of
 from neutronkit._operators import Site
 from neutronkit._operators.entry import Quantization
 from neutronkit._sources import Source, source_of
@@ -138,13 +138,13 @@ class Builder:
             value = self._operand(step.reads[0])
             site.idle = value.quantization == output
         else:
-            value = step.entry.lower(site, *map_arg(arguments(step.node), self._operand))
+            value = step.entry.lower(site, *substitute(arguments(step.node), self._operand))
         self._values.update(dict.fromkeys(step.writes, self.graph.requantize(value, output)))
         return not site.idle
 
     def _operand(self, node: Node) -> Value:
         if entry := lowering_entry(node):  # It rearranges a constant.
-            x, *rest = map_arg(arguments(node), self._operand)
+            x, *rest = substitute(arguments(node), self._operand)
             site = Site(self.graph, tuple(tensor_of(node).shape), x.quantization, self._contents)
             return entry.lower(site, x, *rest)
         if input_of(node) not in self._constants:

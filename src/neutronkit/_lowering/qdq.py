@@ -7,27 +7,22 @@ from torch._subclasses import FakeTensor
 from torch.export import ExportedProgram
 from torch.fx import Node
 
-from neutronkit._nodes import aten_operator
-
-
-def _name(node: Node) -> str:
-    target = aten_operator(node)
-    return target.name() if target else ""
+from neutronkit._nodes import qualified_name
 
 
 def is_quantize(node: Node) -> bool:
     """Per tensor, with fixed parameters: (input, scale, zero point, min, max, dtype)."""
-    return _name(node) == "quantized_decomposed::quantize_per_tensor"
+    return qualified_name(node) == "quantized_decomposed::quantize_per_tensor"
 
 
 def is_dequantize(node: Node) -> bool:
     """With the arguments of `is_quantize`."""
-    return _name(node) == "quantized_decomposed::dequantize_per_tensor"
+    return qualified_name(node) == "quantized_decomposed::dequantize_per_tensor"
 
 
 def is_channel_dequantize(node: Node) -> bool:
     """Its arguments are (input, scales, zero points, axis, min, max, dtype)."""
-    return _name(node) == "quantized_decomposed::dequantize_per_channel"
+    return qualified_name(node) == "quantized_decomposed::dequantize_per_channel"
 
 
 def input_of(node: Node) -> Node:

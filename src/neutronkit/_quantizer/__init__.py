@@ -7,6 +7,7 @@ from torchao.quantization.pt2e.quantizer import Quantizer
 
 from neutronkit._quantizer.annotation import annotate
 from neutronkit._rewrites import rewrite
+from neutronkit._rewrites.grad_mode import inline_grad_mode_blocks
 from neutronkit._sources import keep_in_float, pin_origin, source_of
 from neutronkit._target import NeutronTargetSpec
 
@@ -33,6 +34,8 @@ class NeutronQuantizer(Quantizer):  # type: ignore[misc]
         )
 
     def transform_for_annotation(self, model: GraphModule) -> GraphModule:
+        if not self.is_qat:
+            inline_grad_mode_blocks(model)
         for node in model.graph.nodes:
             if node.op != "call_function":
                 continue

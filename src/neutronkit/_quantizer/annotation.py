@@ -4,6 +4,7 @@ A tensor has one scale, whoever reads it, so that nothing is requantized between
 exception is a tensor whose scale TFLite prescribes, read by an operator that needs another.
 """
 
+import math
 import operator
 from collections import defaultdict
 from dataclasses import dataclass
@@ -15,13 +16,13 @@ from torchao.quantization.pt2e.quantizer import QuantizationAnnotation, SharedQu
 from torchao.quantization.pt2e.quantizer.quantizer import Q_ANNOTATION_KEY
 
 from neutronkit._nodes import arguments, result_of, sole_user, tensor_of
-from neutronkit._operators import Entry, Rule, entry_of, movement
+from neutronkit._operators import Entry, Rule, entry_of, movement, reductions
 from neutronkit._operators.entry import Quantization
 from neutronkit._operators.substitutes import no_such_operator
 from neutronkit._quantizer import specs
 from neutronkit._rewrites.constants import ConstantNodes
 from neutronkit._rewrites.layers import trains_with_convolution
-from neutronkit._sources import keep_in_float, why_in_float
+from neutronkit._sources import keep_in_float, operator_name, why_in_float
 
 _FIXED = {Rule.UNIT_RANGE: (1 / 256, -128), Rule.SIGNED_UNIT_RANGE: (1 / 128, 0)}
 _WEIGHT_AXES = {
@@ -31,7 +32,14 @@ _WEIGHT_AXES = {
 }
 _SHARING = (Rule.SAME_SCALE, Rule.MOVES)
 # The clamps that TFLite has an operator for, which can change the scale as well.
-_ACTIVATION_BOUNDS = ([], [0, None], [0, float("inf")], [0, 6], [-1, 1], [0, 1])
+_ACTIVATION_BOUNDS: list[list[float | None]] = [
+    [],
+    [0, None],
+    [0, math.inf],
+    [0, 6],
+    [-1, 1],
+    [0, 1],
+]
 # A constant this large is a mask, and would leave no resolution for anything else.
 _LARGEST_CONSTANT = 1e8
 
@@ -83,7 +91,7 @@ def _choose_nodes(model: GraphModule, constants: ConstantNodes) -> dict[Node, En
                     reached.add(node)
 
     chosen = {}
-    quantized = set()
+    quantized: set[Node | None] = set()
     for node, entry in candidates.items():
         inputs = [_skip_identities(x) for x in node.all_input_nodes]
         moves = entry.rule is Rule.MOVES
@@ -122,10 +130,19 @@ def _obstacle(node: Node, entry: Entry, constants: ConstantNodes) -> str | None:
         _, *parameters = _weighted_operands(node)
         if not all(parameter in constants for parameter in parameters):
             return "its weights are computed at run time, and the NPU needs constants"
-    for operand in filter(constants.__contains__, operands):
-        if not (constants.value(operand).abs() < _LARGEST_CONSTANT).all():
-            return f"it has a constant that is not finite, or beyond {_LARGEST_CONSTANT:.0e}"
+    if _has_mask(node, constants):
+        return f"it has a constant that is not finite, or beyond {_LARGEST_CONSTANT:.0e}"
+    if entry.lower is reductions.softmax and _has_mask(operands[0], constants):
+        return "its input is masked with values too large for int8"
     return None
+
+
+def _has_mask(node: Node, constants: ConstantNodes) -> bool:
+    values = [constants.value(x) for x in _operands(node) if x in constants]
+    if operator_name(node) in ("masked_fill", "where"):
+        values += [torch.tensor(value) for value in node.args if isinstance(value, float)]
+    floats = filter(torch.is_floating_point, values)
+    return not all((value.abs() < _LARGEST_CONSTANT).all() for value in floats)
 
 
 def _operands(node: Node) -> list[Node]:

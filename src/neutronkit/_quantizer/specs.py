@@ -67,7 +67,7 @@ def weights(
     arguments: dict[str, Any] = {"least_scale": largest * _LEAST_WEIGHT_SCALE_PER_BIAS}
     observer, scheme = WeightObserver, torch.per_tensor_symmetric
     if axis is not None:
-        observer, scheme = PerChannelWeightObserver, torch.per_channel_symmetric  # type: ignore[assignment]
+        observer, scheme = PerChannelWeightObserver, torch.per_channel_symmetric
         arguments["ch_axis"] = axis
     make = partial(FakeQuantize.with_args, observer=observer) if is_qat else observer.with_args
     return QuantizationSpec(torch.int8, make(**arguments), -127, 127, scheme, axis)

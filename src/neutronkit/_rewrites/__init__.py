@@ -8,7 +8,7 @@ from torch.fx import GraphModule
 from neutronkit._rewrites import arithmetic, layers, recurrent, shapes, views
 from neutronkit._rewrites.constants import fold_constants
 from neutronkit._rewrites.memory_format import confine_memory_formats
-from neutronkit._rewrites.mutation import remove_mutation
+from neutronkit._rewrites.mutation import preserve_old_state, remove_mutation
 from neutronkit._rewrites.rewriter import REWRITES, VIEW_REWRITES, Rewriter
 
 __all__ = [
@@ -31,5 +31,6 @@ def rewrite(model: GraphModule, *, trainable: bool) -> None:
     confine_memory_formats(model)
     Rewriter(model, REWRITES, trainable=trainable).run()
     fold_constants(model, trainable=trainable)
+    preserve_old_state(model)
     model.graph.lint()
     model.recompile()

@@ -15,9 +15,7 @@ _Operand = Node | float
 @rewrites(aten.add.Tensor, aten.add.Scalar, aten.sub.Tensor, aten.sub.Scalar, aten.subtract.Tensor)
 def add_or_sub(ops: Rewriter, a: Node, b: _Operand, alpha: float) -> Node | None:
     target = (
-        aten.add.Tensor
-        if ops.node.target in (aten.add.Tensor, aten.add.Scalar)
-        else aten.sub.Tensor
+        aten.add.Tensor if ops.operator in (aten.add.Tensor, aten.add.Scalar) else aten.sub.Tensor
     )
     operands = _float_operands(ops, a, b)
     if operands is None:
@@ -25,7 +23,7 @@ def add_or_sub(ops: Rewriter, a: Node, b: _Operand, alpha: float) -> Node | None
     left, right = operands
     if alpha != 1:
         right = ops(aten.mul.Tensor, right, alpha)
-    if (left, right, target) != (a, b, ops.node.target):
+    if (left, right, target) != (a, b, ops.operator):
         return ops(target, left, right)
     if target == aten.add.Tensor:
         return _into_bias(ops, left, right) or _into_bias(ops, right, left)
@@ -59,7 +57,7 @@ def rsub(ops: Rewriter, a: Node, b: _Operand, alpha: float) -> Node | None:
 @rewrites(aten.mul.Tensor, aten.mul.Scalar, aten.multiply.Tensor)
 def mul(ops: Rewriter, a: Node, b: _Operand) -> Node | None:
     operands = _float_operands(ops, a, b)
-    if operands is None or (operands == (a, b) and ops.node.target == aten.mul.Tensor):
+    if operands is None or (operands == (a, b) and ops.operator == aten.mul.Tensor):
         return None
     return ops(aten.mul.Tensor, *operands)
 
@@ -151,7 +149,7 @@ def activation_after_cat(ops: Rewriter, x: Node, *bounds: float) -> Node | None:
     entries = [entry_of(part, lowered=False) if sole_user(part) else None for part in parts]
     if parts != x.args[0] or not all(entry and entry.absorbs_clamp for entry in entries):
         return None
-    activated = [ops(ops.node.target, part, *bounds) for part in parts]  # type: ignore[arg-type]
+    activated = [ops(ops.operator, part, *bounds) for part in parts]
     joined = ops(aten.cat.default, activated, *(x.args[1:] or [x.kwargs.get("dim", 0)]))
     joined.meta["custom"] = x.meta["custom"]
     return joined
@@ -202,7 +200,7 @@ def sum_of_all(ops: Rewriter, x: Node, dtype: torch.dtype | None) -> Node | None
 
 @rewrites(aten.max.default, aten.min.default)
 def extreme_of_all(ops: Rewriter, x: Node) -> Node:
-    target = aten.amax.default if ops.node.target == aten.max.default else aten.amin.default
+    target = aten.amax.default if ops.operator == aten.max.default else aten.amin.default
     return ops(target, x, list(range(tensor_of(x).dim())))
 
 
@@ -212,5 +210,5 @@ def extreme(ops: Rewriter, x: Node, dim: int, keepdim: bool) -> list[Node] | Non
     if any(user.args[1] != 0 for user in ops.node.users):
         ops.refuse("its indices are used, and the NPU gives only values")
         return None
-    target = aten.amax.default if ops.node.target == aten.max.dim else aten.amin.default
+    target = aten.amax.default if ops.operator == aten.max.dim else aten.amin.default
     return [ops(target, x, [dim], keepdim)]

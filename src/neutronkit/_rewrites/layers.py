@@ -126,7 +126,7 @@ def matmul(ops: Rewriter, a: Node, b: Node) -> Node | None:
     if tensor_of(a).dim() == 2 and a in ops.constants:
         columns = ops(aten.transpose.int, b, -1, -2)
         return ops(aten.transpose.int, ops(aten.linear.default, columns, a), -1, -2)
-    return None if ops.node.target == aten.matmul.default else ops(aten.matmul.default, a, b)
+    return None if ops.operator == aten.matmul.default else ops(aten.matmul.default, a, b)
 
 
 @rewrites(aten.addmm.default, aten.baddbmm.default)

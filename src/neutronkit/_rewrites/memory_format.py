@@ -10,6 +10,7 @@ from torch.fx import GraphModule, Node
 
 from neutronkit._nodes import emit, is_static, is_tensor, tensor_of
 from neutronkit._rewrites.constants import ConstantNodes
+from neutronkit._sources import pin_origin
 
 aten = torch.ops.aten
 
@@ -43,6 +44,7 @@ def confine_memory_formats(model: GraphModule) -> None:
 def _copy(node: Node, memory_format: torch.memory_format) -> Node:
     copy = emit(node.graph, node, aten.clone.default, node, memory_format=memory_format)
     copy.meta["neutronkit_sets_format"] = True
+    pin_origin(copy)
     return copy
 
 

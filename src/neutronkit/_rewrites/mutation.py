@@ -12,11 +12,10 @@ from typing import Any
 import torch
 from torch._ops import OpOverload
 from torch.fx import GraphModule, Node, map_arg
-from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils._pytree import tree_leaves
 
 from neutronkit._nodes import arguments, emit, is_tensor, tensor_of
-from neutronkit._sources import keep_in_float
+from neutronkit._sources import keep_in_float, why_in_float
 
 aten = torch.ops.aten
 
@@ -67,6 +66,29 @@ def remove_mutation(model: GraphModule) -> None:
         node.replace_all_uses_with(node.all_input_nodes[0])  # Only views that are now dead.
         graph.erase_node(node)
     graph.eliminate_dead_code()
+
+
+def preserve_old_state(model: GraphModule) -> None:
+    """Copies old state that is returned, or becomes other state, before anything is copied back.
+
+    The rewrites drop copies as useless, so this runs after them.
+    """
+    graph = model.graph
+    stale = {node for node in written_nodes(model) if not why_in_float(node)}
+    writes = [
+        n for n in graph.find_nodes(op="call_function", target=aten.copy_.default) if n in stale
+    ]
+    if not writes:
+        return
+
+    def preserved(node: Node) -> Node:
+        return emit(graph, node, aten.clone.default, node) if node in stale else node
+
+    output = graph.output_node()
+    with graph.inserting_before(min(writes)):
+        output.args = map_arg(output.args, preserved)
+        for write in writes:
+            write.update_arg(1, map_arg(write.args[1], preserved))
 
 
 class _Storage:
@@ -164,11 +186,7 @@ def _viewed(node: Node) -> Node | None:
     if not node.args or not isinstance(parent := node.args[0], Node) or _writes(node):
         return None
     own, theirs = (
-        {
-            StorageWeakRef(x.untyped_storage())
-            for x in tree_leaves(n.meta.get("val"))
-            if torch.is_tensor(x)
-        }
+        {x.untyped_storage()._cdata for x in tree_leaves(n.meta.get("val")) if torch.is_tensor(x)}
         for n in (node, parent)
     )
     return parent if node.op == "call_function" and own & theirs else None

@@ -105,7 +105,7 @@ def one_step(
     """`linear`, activations and arithmetic"""
     if not is_float(x):
         return None
-    cell = _CELLS[ops.node.target]
+    cell = _CELLS[ops.operator]
     states = [state] if isinstance(state, Node) else state
     inputs = [part(ops, x) for part in cell.split(ops, _Projection(input_weight, input_bias))]
     hidden = [
@@ -129,7 +129,7 @@ def unrolled(
     batch_first: bool,
 ) -> list[Node] | None:
     """Unrolled: `linear`, activations and arithmetic. Stacked and bidirectional ones too."""
-    cell, time_axis = _LAYERS[ops.node.target], int(batch_first)
+    cell, time_axis = _LAYERS[ops.operator], int(batch_first)
     directions, per_run = 1 + bidirectional, 4 if has_biases else 2
     projects = len(parameters) != layers * directions * per_run
     length = tensor_of(x).shape[time_axis]

@@ -43,6 +43,12 @@ class Rewriter:
         self._graph = model.graph
         self._table = table
 
+    @property
+    def operator(self) -> OpOverload:
+        """That of `node`."""
+        assert isinstance(self.node.target, OpOverload)
+        return self.node.target
+
     def run(self) -> None:
         for node in list(self._graph.nodes):
             if not node._erased:
@@ -87,6 +93,6 @@ class Rewriter:
         else:
             for item in list(node.users):
                 assert item.target is operator.getitem
-                item.replace_all_uses_with(result[item.args[1]])  # type: ignore[index,arg-type]
+                item.replace_all_uses_with(result[item.args[1]])  # type: ignore[index]
                 self._graph.erase_node(item)
         self._graph.erase_node(node)

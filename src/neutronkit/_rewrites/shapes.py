@@ -53,7 +53,7 @@ def overwrite(ops: Rewriter, x: Node, source: Node, non_blocking: bool) -> Node 
     aten.zero.default,
 )
 def zeros_or_ones(ops: Rewriter, x: Node, *_: object) -> Node | None:
-    return filled(ops, x, float("ones" in str(ops.node.target)))
+    return filled(ops, x, float("ones" in str(ops.operator)))
 
 
 @rewrites(aten.full_like.default, aten.fill.Scalar, aten.fill.Tensor)
@@ -82,7 +82,7 @@ def expand_as(ops: Rewriter, x: Node, other: Node) -> Node | None:
 @rewrites(aten.cat.default, aten.concat.default, aten.concatenate.default)
 def cat(ops: Rewriter, parts: list[Node], dim: int) -> Node | None:
     kept = [part for part in parts if not is_static(part) or tensor_of(part).numel()]
-    if not kept or (len(kept) == len(parts) and ops.node.target == aten.cat.default):
+    if not kept or (len(kept) == len(parts) and ops.operator == aten.cat.default):
         return None
     return ops(aten.cat.default, kept, dim)
 
@@ -175,7 +175,7 @@ def upsample(
         return None
     old, new = tensor_of(x).shape[-2:], tensor_of(ops.node).shape[-2:]
     ratios = [after / before for before, after in zip(old, new, strict=True)]
-    if ops.node.target == aten.upsample_nearest2d.vec:
+    if ops.operator == aten.upsample_nearest2d.vec:
         # If the size doubles, PyTorch ignores a factor such as 2.1; ExecuTorch's kernel does not.
         repeats = factors not in (None, ratios) and set(ratios) <= {1, 2}
     else:

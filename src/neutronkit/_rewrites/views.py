@@ -19,7 +19,7 @@ def view(ops: Rewriter, x: Node, size: list[int]) -> Node:
 
 @rewrites(aten.alias.default, aten.detach.default, aten.detach_.default, table=VIEW_REWRITES)
 def alias(ops: Rewriter, x: Node) -> Node | None:
-    stops_gradients = ops.trainable and ops.node.target == aten.detach.default
+    stops_gradients = ops.trainable and ops.operator == aten.detach.default
     return None if stops_gradients else x
 
 
@@ -47,7 +47,7 @@ def dropout(ops: Rewriter, x: Node, probability: float, training: bool) -> Node 
 )
 def view_in_place(ops: Rewriter, x: Node, *rest: int) -> Node:
     # Capturing has already made every later reader of `x` read this node instead.
-    name, _, overload = ops.node.target.__name__.partition(".")  # type: ignore[union-attr]
+    name, _, overload = ops.operator.__name__.partition(".")
     overload = "int" if name == "transpose_" else overload
     return ops(getattr(getattr(aten, name.removesuffix("_")), overload), x, *rest)
 
