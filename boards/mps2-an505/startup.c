@@ -30,7 +30,7 @@ void* _sbrk(ptrdiff_t bytes) {
   static char* top = board_bss_end;
   if (bytes > board_heap_limit - top) {
     errno = ENOMEM;
-    return (void*)-1;
+    return (void*)-1;  // NOLINT(performance-no-int-to-ptr)
   }
   top += bytes;
   return top - bytes;

@@ -72,14 +72,14 @@ class Session {
     et::HierarchicalAllocator& planned = planned_.emplace(et::Span{buffers, count});
     et::MemoryManager& memory = memory_.emplace(&method_allocator_, &planned, &temp_allocator_);
 
-    auto method = kept.load_method(config_.name, &memory);
-    if (!method.ok()) return check_load(method.error(), "ExecuTorch cannot load the method");
-    method_.emplace(std::move(method.get()));
+    auto loaded = kept.load_method(config_.name, &memory);
+    if (!loaded.ok()) return check_load(loaded.error(), "ExecuTorch cannot load the method");
+    method_.emplace(std::move(loaded.get()));
     return kSuccess;
   }
 
   NeutronkitStatus run(void* const* buffers) {
-    const et::MethodMeta meta = method_->method_meta();
+    const et::MethodMeta meta = method().method_meta();
     for (size_t i = 0; i < meta.num_inputs(); ++i) {
       const bool is_tensor = meta.input_tag(i).get() == et::Tag::Tensor;
       if (is_tensor && *buffers == nullptr) return refuse("an input is null");
@@ -88,20 +88,20 @@ class Session {
     }
     void* const* outputs = buffers;
     for (size_t i = 0; i < meta.num_outputs(); ++i) {
-      if (!method_->get_output(i).isTensor()) continue;
+      if (!method().get_output(i).isTensor()) continue;
       void* const buffer = *buffers++;
       if (buffer == nullptr) return refuse("an output is null");
       const et::TensorInfo info = meta.output_tensor_meta(i).get();
       if (info.is_memory_planned()) continue;
-      const et::Error error = method_->set_output_data_ptr(buffer, info.nbytes(), i);
+      const et::Error error = method().set_output_data_ptr(buffer, info.nbytes(), i);
       if (error != et::Error::Ok) return check_run(error, "ExecuTorch refused an output");
     }
 
-    const et::Error error = method_->execute();
+    const et::Error error = method().execute();
     if (error != et::Error::Ok) return check_run(error, "the method failed");
     for (size_t i = 0; i < meta.num_outputs(); ++i) {
-      if (!method_->get_output(i).isTensor()) continue;
-      const auto& tensor = method_->get_output(i).toTensor();
+      if (!method().get_output(i).isTensor()) continue;
+      const auto& tensor = method().get_output(i).toTensor();
       void* const buffer = *outputs++;
       if (tensor.nbytes() != 0) std::memmove(buffer, tensor.const_data_ptr(), tensor.nbytes());
     }
@@ -111,6 +111,9 @@ class Session {
   size_t method_pool_used() const { return sizeof(Session) + method_allocator_.used_size(); }
 
  private:
+  // Only a Session that has loaded is handed out.
+  et::Method& method() { return *method_; }  // NOLINT(bugprone-unchecked-optional-access)
+
   NeutronkitStatus check_load(et::Error error, const char* failure) const {
     return check(error, failure, config_.method_pool);
   }
@@ -125,14 +128,14 @@ class Session {
                                         static_cast<ssize_t>(info.sizes().size()),
                                         const_cast<int32_t*>(info.sizes().data()), data,
                                         const_cast<uint8_t*>(info.dim_order().data()));
-    return method_->set_input(executorch::aten::Tensor(&tensor), index);
+    return method().set_input(executorch::aten::Tensor(&tensor), index);
   }
 
   // A number or a string must be given again as it was exported, and only this call can tell it.
   et::Error keep_input(size_t index) {
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
-    return method_->set_input(method_->get_input(index), index);
+    return method().set_input(method().get_input(index), index);
 #pragma GCC diagnostic pop
   }
 

@@ -21,8 +21,7 @@ class Footprint:
     left_out: str
 
 
-_DRIVER_CODE_BYTES = 6800
-_DRIVER_STACK_BYTES = 200
+_DRIVER_CODE_BYTES = 6900
 _DRIVER_STATE_BYTES = 21
 
 # Code that is linked if any of these kernels is used.
@@ -43,13 +42,24 @@ _CODE_BYTES = {
     ("matmul",): 390,
     ("quantize",): 170,
     ("dequantize",): 70,
-    ("log_softmax",): 940,
+    ("log_softmax",): 1040,
     ("l2_normalize",): 560,
     ("conv", "depthwise", "matmul"): 120,
     ("conv", "depthwise", "matmul", "max_pool", "average_pool", "add", "binary"): 130,
 }
-_STACK_BYTES = {"conv": 3250, "depthwise": 3350, "add": 2270}
-_OTHER_STACK_BYTES = 120
+
+# With the driver's frames. A shape that a kernel hands to the scalar one takes less.
+_STACK_BYTES = {
+    "conv": 3470,
+    "depthwise": 3550,
+    "add": 2450,
+    "binary": 376,
+    "matmul": 352,
+    "average_pool": 352,
+    "max_pool": 328,
+    **dict.fromkeys(["copy", "resize", "softmax", "log_softmax", "l2_normalize"], 288),
+}
+_LEAST_STACK_BYTES = 248
 
 
 def direct_footprint(model: DirectModel) -> Footprint:
@@ -66,7 +76,7 @@ def direct_footprint(model: DirectModel) -> Footprint:
         pieces = (nbytes for users, nbytes in _CODE_BYTES.items() if not used.isdisjoint(users))
         flash["code"] = _DRIVER_CODE_BYTES + sum(pieces)
         stacks = (nbytes for name, nbytes in _STACK_BYTES.items() if name in used)
-        ram["stack"] = _DRIVER_STACK_BYTES + max(stacks, default=_OTHER_STACK_BYTES)
+        ram["stack"] = max(stacks, default=_LEAST_STACK_BYTES)
     return Footprint(flash, ram, f"{'' if model.is_open else _NXP}{ALWAYS_LEFT_OUT}")
 
 

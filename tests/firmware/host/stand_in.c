@@ -6,6 +6,7 @@
 
 #include "NeutronDriver.h"
 
+// NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names.
 NeutronError __real_neutronModelPrepare(const NeutronModelConfig*, NeutronModelHandle*);
 NeutronError __real_neutronRunBlocking(NeutronModelHandle, const NeutronDataConfig*);
 NeutronError __real_neutronSetConfig(NeutronConfig*);
@@ -14,7 +15,7 @@ enum { kMicrocodeBytesWord = 6, kInjectedError = 0x4D3 };
 
 static int setting(const char* name) {
   const char* value = getenv(name);
-  return value != NULL ? atoi(value) : 0;
+  return value != NULL ? (int)strtol(value, NULL, 10) : 0;
 }
 
 static int fails_now(void) {
@@ -46,3 +47,4 @@ NeutronError __wrap_neutronRunBlocking(NeutronModelHandle handle, const NeutronD
   *first = (int8_t)(*first < 0 ? *first + setting("OFF_BY") : *first - setting("OFF_BY"));
   return error;
 }
+// NOLINTEND(bugprone-reserved-identifier)
