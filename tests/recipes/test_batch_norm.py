@@ -92,8 +92,7 @@ def test_qat_trains_as_the_float_model_does_and_exports_what_it_trained():
         unquantized = copy.deepcopy(module).apply(disable_fake_quant)
         torch.testing.assert_close(step(unquantized), step(twin), atol=1e-4, rtol=1e-4)
         trained, expected = unquantized.state_dict(), twin.state_dict()
-        for name in ("plain.0.weight", "plain.1.weight", "shared.weight", "first.running_var",
-                     "second.running_mean", "transposed.0.bias", "dense.1.bias", "alone.weight"):  # fmt: skip
+        for name in expected.keys() - {"line.0.weight_g", "line.0.weight_v"}:
             torch.testing.assert_close(trained[name], expected[name], atol=1e-4, rtol=1e-3)
 
         step(module)

@@ -158,6 +158,8 @@ def test_export_quantizes_a_float_exported_program(decomposed):
     assert worst_error(load_method(result.buffer), result.quantized, samples) < 0.02
     (partition,) = record_of(result.buffer).methods["forward"].partitions
     assert "block.0" in [layer.name for layer in partition.layers]
+    with pytest.raises(nk.Error, match="quantized already"):
+        nk.export(result.quantized, samples[0], samples)
 
 
 def holding_a_lock():
@@ -175,6 +177,7 @@ def holding_a_lock():
         (nn.ReLU(), (), {}, "tuple of tensors"),
         (nn.Linear(5, 5), None, {}, r"cannot capture the model on inputs of shape \(1, 3, 8, 8\)"),
         (Function(lambda _, x: x if x.sum() > 0 else -x), None, {}, "cannot capture"),
+        (Function(lambda _, x: x.inverse()), None, {}, r"stays on the CPU \(.*inv"),
         (nn.ReLU(), None, {"convertor": "nxp"}, "no option 'convertor'"),
         (nn.ReLU(), None, {"train": print, "train_fn": print}, "not both"),
         (nn.Conv2d(3, 3, 1), None, {"float_modules": ["head"]}, "head"),

@@ -133,7 +133,7 @@ def test_a_train_fn_that_does_nothing_exports_with_a_warning():
 def test_sizes_made_from_the_batch_size_follow_it_and_cost_nothing_in_the_export():
     def forward(m, x):
         x = torch.cat([m.token.expand(len(x), -1, -1), x], dim=1)
-        steps = m.linear(x.reshape(len(x) * 3, 8)).view(len(x), 3, 8)
+        steps = m.linear(x.detach().reshape(len(x) * 3, 8)).view(len(x), 3, 8)
         return m.gru(steps)[0][:, -1]
 
     model = Function(
@@ -152,6 +152,16 @@ def test_sizes_made_from_the_batch_size_follow_it_and_cost_nothing_in_the_export
     assert len(payloads(pte)) == 1
     assert cpu_operators(pte) == set()
     assert worst_error(load_method(pte), model, samples) < 0.06
+
+
+def test_executorchs_own_dynamic_batch_size_still_works():
+    model = nn.Sequential(nn.Conv2d(3, 4, 3), nn.Flatten(), nn.Linear(144, 16))
+    samples = noise((2, 3, 8, 8))
+    qat = recipe(QAT, (2, 3, 8, 8), train_fn=lambda m: m(torch.cat([x for (x,) in samples])))
+    qat.quantization_recipe.dynamic_batch_size = True
+    pte = export_with(qat, model, samples)
+    assert cpu_operators(pte) == set()
+    assert worst_error(load_method(pte), model, samples) < 0.04
 
 
 def test_a_literal_batch_size_is_explained():

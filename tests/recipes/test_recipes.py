@@ -113,6 +113,13 @@ def test_int8_inputs_and_outputs_with_their_constant_methods():
     assert relative_error((y.float() - out_zero) * out_scale, model(x)) < 0.03
 
 
+def test_an_input_that_cannot_become_int8_gives_a_warning():
+    model, samples = nn.Sequential(nn.Linear(8, 8), nn.Linear(8, 8)), noise((1, 8))
+    with pytest.warns(nk.ExportWarning, match="left input 0 of forward in float") as caught:
+        nk.export(model, samples[0], samples, float_modules=["0"], remove_quant_io_ops=True)
+    assert not any("output" in str(warning.message) for warning in caught)
+
+
 def test_the_options_that_leave_files_and_flags(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "out").mkdir()

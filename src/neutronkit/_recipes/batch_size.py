@@ -22,14 +22,13 @@ from neutronkit._rewrites.constants import ConstantNodes
 from neutronkit._rewrites.mutation import written_nodes
 
 
-def release(module: GraphModule, model: nn.Module) -> None:
+def release(module: GraphModule, model: nn.Module, specs: Sequence[ModelInputSpec]) -> None:
     """Changes nothing if `model` takes no other batch size."""
     try:
         doubled = tuple(
-            torch.zeros(2 * len(example), *example.shape[1:], dtype=example.dtype)
-            for example in graphs.example_inputs(module)
+            torch.zeros(2 * spec.shape[0], *spec.shape[1:], dtype=spec.dtype) for spec in specs
         )
-        twins = _calls_by_operator(torch.export.export(model, doubled, strict=False).graph)
+        twins = _calls_by_operator(graphs.export(model, doubled).graph)
     except Exception:  # Whatever the model raises; training at the example's size is still sound.
         return
     for target, nodes in _calls_by_operator(module.graph).items():

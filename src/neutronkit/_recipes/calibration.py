@@ -153,7 +153,7 @@ class Monitor:
                 self._all_zero.remove(index)
         self._rows += len(inputs[0]) if inputs and inputs[0].ndim > 1 else 1
         self.calls += 1
-        self.latest = inputs
+        self.latest = [x.detach() for x in inputs]
 
     def check(self) -> None:
         """Refuses, or warns of, data that cannot have given useful ranges."""

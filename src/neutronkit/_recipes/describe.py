@@ -84,7 +84,7 @@ def _self_test(simulator: _core.Simulator) -> _record.SelfTest:
 
 def _macs(node: Node) -> int:
     operator = aten_operator(node)
-    operands = [operand.meta.get("val") for operand in node.args[:2] if isinstance(operand, Node)]
+    operands = [operand.meta["val"] for operand in node.args[:2] if isinstance(operand, Node)]
     if operator is aten.convolution.default:
         is_transposed = node.args[6]
         spread, depth = operands[0] if is_transposed else node.meta["val"], operands[1].shape[1:]

@@ -1,11 +1,14 @@
 """Small tools for reading and editing a captured graph."""
 
 import itertools
+import logging
 import operator
 from collections.abc import Callable
 from typing import Any
 
+import torch
 from torch import Tensor, nn
+from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node
 from torch.fx.node import map_arg
 
@@ -13,10 +16,25 @@ from neutronkit._nodes import fake_mode_of
 from neutronkit._rewrites.mutation import written_nodes
 
 
+def export(model: nn.Module, inputs: tuple[Tensor, ...]) -> ExportedProgram:
+    """`torch.export`, without the traceback that it logs before it raises."""
+    logger = logging.getLogger("torch._subclasses.fake_tensor")
+    was_disabled, logger.disabled = logger.disabled, True
+    try:
+        return torch.export.export(model, inputs, strict=False)
+    finally:
+        logger.disabled = was_disabled
+
+
 def example_inputs(module: GraphModule) -> list[Tensor]:
     """The fake tensors that the graph was captured with."""
     values = (node.meta.get("val") for node in module.graph.find_nodes(op="placeholder"))
     return [value for value in values if isinstance(value, Tensor)]
+
+
+def is_quantized(module: GraphModule) -> bool:
+    namespaces = (getattr(node.target, "namespace", None) for node in module.graph.nodes)
+    return "quantized_decomposed" in namespaces
 
 
 def module_path(node: Node) -> str:

@@ -28,12 +28,12 @@ class DeclaredInputs:
         if len(examples) != len(self.specs):
             return f"input_spec has {len(self.specs)} inputs, but the example has {len(examples)}"
         for index, (spec, example) in enumerate(zip(self.specs, examples, strict=True)):
+            actual = spec_of(example)
             alike = self.shapes_only or (
                 example.dtype == spec.dtype and example.is_contiguous(memory_format=spec.dim_order)
             )
-            if tuple(example.shape) != spec.shape or not alike:
-                declared = spec.shape if self.shapes_only else spec
-                found = tuple(example.shape) if self.shapes_only else spec_of(example)
+            if actual.shape != spec.shape or not alike:
+                declared, found = (spec.shape, actual.shape) if self.shapes_only else (spec, actual)
                 return f"input_spec gives input {index} as {declared}, but the example is {found}"
         return None
 
@@ -56,10 +56,12 @@ def declared_inputs(input_spec: InputSpec) -> DeclaredInputs:
 
 
 def spec_of(example: Tensor) -> ModelInputSpec:
-    # With an axis of size 1 a tensor is both; only its strides tell which was meant.
-    channels_last = example.dim_order() == (0, 2, 3, 1)
+    shape = tuple(map(_as_captured, example.shape))
+    strides = tuple(map(_as_captured, example.stride()))
+    # With an axis of size 1 a tensor is in both orders; only its strides tell which was meant.
+    channels_last = torch.empty_strided(shape, strides, device="meta").dim_order() == (0, 2, 3, 1)
     order = torch.channels_last if channels_last else torch.contiguous_format
-    return ModelInputSpec(tuple(example.shape), example.dtype, order)
+    return ModelInputSpec(shape, example.dtype, order)
 
 
 def conformed(tensor: Tensor, spec: ModelInputSpec) -> Tensor:
@@ -69,6 +71,13 @@ def conformed(tensor: Tensor, spec: ModelInputSpec) -> Tensor:
 
 def ones_like(specs: Iterable[ModelInputSpec]) -> tuple[Tensor, ...]:
     return tuple(conformed(torch.ones(spec.shape), spec) for spec in specs)
+
+
+def _as_captured(size: int | torch.SymInt) -> int:
+    """Reads a dynamic size without fixing it, as `int` would."""
+    hint = size.node.hint if isinstance(size, torch.SymInt) else size
+    assert isinstance(hint, int)
+    return hint
 
 
 def _is_shape(shape: object) -> bool:

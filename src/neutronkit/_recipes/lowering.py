@@ -1,5 +1,6 @@
 """The hooks that a recipe puts around ExecuTorch's partitioning."""
 
+import warnings
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,10 +18,11 @@ from neutronkit._edge_passes import (
     RemoveAdditionalQDQClustersPass,
     RemoveIOQuantOpsPass,
 )
-from neutronkit._errors import Error
+from neutronkit._errors import Error, ExportWarning
 from neutronkit._nxp import sdk
 from neutronkit._partitioner import NeutronPartitioner
 from neutronkit._recipes.describe import describe_method
+from neutronkit._recipes.graphs import is_quantized
 from neutronkit._recipes.quantization import Quantization
 from neutronkit._record import RECORD_METHOD, Record
 
@@ -64,7 +66,7 @@ class Lowering:
     def before_partitioning(self, _: object, programs: dict[str, ExportedProgram]) -> None:
         for name, program in programs.items():
             _check_static(program)
-            if name not in self.quantization.activations and not _is_quantized(program):
+            if name not in self.quantization.activations and not is_quantized(program.graph_module):
                 raise Error(
                     f"{name} is not quantized: ExecuTorch skips quantization for a GraphModule or "
                     "an ExportedProgram. Pass the nn.Module, or use neutronkit.export."
@@ -89,8 +91,10 @@ class Lowering:
         activations, self.quantization.activations = self.quantization.activations, {}
         self._compile_config._core_aten_ops_exception_list = []  # ExecuTorch adds to it.
         programs = {name: manager.exported_program(name) for name in sorted(manager.methods)}
-        for program in programs.values():
+        for name, program in programs.items():
             _keep_start_state(program)
+            if self.remove_quant_io_ops:
+                _warn_of_float_io(name, program)
         if self.export_record:
             record = Record(
                 self.options.converter,
@@ -127,9 +131,19 @@ def _check_static(program: ExportedProgram) -> None:
                 )
 
 
-def _is_quantized(program: ExportedProgram) -> bool:
-    namespaces = (getattr(node.target, "namespace", None) for node in program.graph.nodes)
-    return "quantized_decomposed" in namespaces
+def _warn_of_float_io(method_name: str, program: ExportedProgram) -> None:
+    returned = set(program.graph_signature.user_outputs)
+    outputs = [node for node in program.graph.output_node().args[0] if str(node) in returned]
+    inputs = [value for _, value in _user_inputs(program)]
+    for side, values in (("input", inputs), ("output", [n.meta.get("val") for n in outputs])):
+        for index, value in enumerate(values):
+            if isinstance(value, torch.Tensor) and value.is_floating_point():
+                warnings.warn(
+                    f"remove_quant_io_ops left {side} {index} of {method_name} in float: the "
+                    "operator next to it is in float, or another backend has taken its conversion.",
+                    ExportWarning,
+                    stacklevel=2,
+                )
 
 
 def _keep_start_state(program: ExportedProgram) -> None:

@@ -13,7 +13,6 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
-import torch
 from executorch.exir import EdgeProgramManager, ExecutorchProgramManager
 from executorch.export import ExportRecipe, ExportSession, QuantizationRecipe, StageType
 from torch import Tensor, nn
@@ -22,10 +21,12 @@ from torch.fx import GraphModule
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e, prepare_qat_pt2e
 
 from neutronkit._errors import Error
+from neutronkit._recipes import graphs
 from neutronkit._recipes.calibration import Sample, first_nan
 from neutronkit._recipes.config import NeutronRecipeConfig
 from neutronkit._recipes.inputs import spec_of
 from neutronkit._recipes.provider import build_recipe
+from neutronkit._sources import refusals_of
 
 _Module = TypeVar("_Module", bound=nn.Module)
 
@@ -65,12 +66,11 @@ def capture(model: nn.Module, example: Sample, recipe: ExportRecipe) -> GraphMod
     for hook in recipe.pre_trace_hooks:
         hook("forward", model)
     try:
-        return torch.export.export(model, example, strict=False).module(check_guards=False)
+        return graphs.export(model, example).module(check_guards=False)
     except Exception as error:  # The model's own code runs here.
-        cause = str(error).strip().split("\n\n")[0]
         raise Error(
             f"torch.export cannot capture the model on inputs of shape "
-            f"{', '.join(str(tuple(x.shape)) for x in example)}: {type(error).__name__}: {cause}"
+            f"{', '.join(str(tuple(x.shape)) for x in example)}: {_summary(error)}"
         ) from error
 
 
@@ -109,13 +109,16 @@ def lower(quantized: GraphModule, example: Sample, recipe: ExportRecipe) -> Edge
 
 
 def to_executorch(edge: EdgeProgramManager, recipe: ExportRecipe) -> ExecutorchProgramManager:
+    refusals = refusals_of(edge.exported_program())
     with _quietly():
         try:
             return edge.to_executorch(recipe.executorch_backend_config)
-        except RuntimeError as error:
-            if "Missing out variants" not in str(error):
-                raise
-            raise Error(f"an operator runs on neither the NPU nor the CPU: {error}") from error
+        except Exception as error:  # Mostly an operator that has no CPU kernel either.
+            left = sorted({refusal.source.operator for refusal in refusals})
+            raise Error(
+                f"ExecuTorch cannot make a program of what stays on the CPU ({', '.join(left)}): "
+                f"{_summary(error)}"
+            ) from error
 
 
 def prepare(model: nn.Module, example: Sample, float_modules: Sequence[str] = ()) -> GraphModule:
@@ -125,6 +128,11 @@ def prepare(model: nn.Module, example: Sample, float_modules: Sequence[str] = ()
     recipe = build_recipe(config, qat=False, delegate=False)
     captured = capture(private_copy(model), example, recipe)
     return insert_observers(captured, recipe.quantization_recipe)
+
+
+def _summary(error: Exception) -> str:
+    first_paragraph = str(error).strip().partition("\n\n")[0]
+    return f"{type(error).__name__}: {first_paragraph}"
 
 
 def _applied(passes: Iterable[Callable[[_Module], _Module]], module: _Module) -> _Module:

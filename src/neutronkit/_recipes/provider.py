@@ -29,6 +29,8 @@ NEUTRON_RECIPE_CONFIG_KEY = "neutron_recipe_config"
 _NEED_A_DELEGATE = (
     "operators_not_to_delegate",
     "intermediates_dir",
+    "use_quant_state_dict",
+    "use_neutron_for_format_conversion",
     "fetch_constants_to_sram",
     "dump_kernel_selection_code",
 )
@@ -141,8 +143,13 @@ def build_recipe(
 
 
 def _compile_options(config: NeutronRecipeConfig, delegate: bool) -> CompileOptions:
-    if not delegate and (idle := [name for name in _NEED_A_DELEGATE if getattr(config, name)]):
-        message = f"Nothing is delegated, so there is no effect of {' or '.join(idle)}."
+    idle = [
+        name
+        for name in _NEED_A_DELEGATE
+        if bool(getattr(config, name)) != bool(getattr(NeutronRecipeConfig, name))
+    ]
+    if idle and not delegate:
+        message = f"This recipe delegates nothing, so {' and '.join(idle)} can have no effect."
         warnings.warn(message, ExportWarning, stacklevel=2)
     return CompileOptions(
         config.target,

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.fx import GraphModule
 
 from neutronkit._errors import Error, ExportWarning
-from neutronkit._recipes import batch_norm, batch_size, calibration, dropout, graphs, training
+from neutronkit._recipes import batch_norm, batch_size, calibration, graphs, training, training_only
 from neutronkit._recipes.config import CalibrationFn, ModelInputSpec, TrainFn
 from neutronkit._recipes.inputs import DeclaredInputs, spec_of
 
@@ -90,6 +90,11 @@ class Quantization:
 
     def before_prepare(self, module: GraphModule) -> GraphModule:
         method = self._method
+        if graphs.is_quantized(module):
+            raise Error(
+                "the model is quantized already. Pass the float model, or lower this one with "
+                "executorch.export.export and a Neutron recipe."
+            )
         examples = graphs.example_inputs(module)
         if method.name == "forward" and self.declared:
             self.declared.check([examples])
@@ -97,8 +102,11 @@ class Quantization:
 
         _remove_bookkeeping(module)
         if self.is_qat and method.model is not None:
-            batch_size.release(module, method.model)
-        (dropout.make_modules if self.is_qat else dropout.remove)(module)
+            batch_size.release(module, method.model, method.specs)
+        if self.is_qat:
+            training_only.keep_for_training(module)
+        else:
+            training_only.remove(module)
         batch_norm.fold(module, self.float_modules, for_training=self.is_qat)
         method.start_state = {
             path: graphs.attribute(module, path).clone()

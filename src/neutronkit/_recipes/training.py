@@ -10,7 +10,7 @@ from torchao.quantization.pt2e import FakeQuantize, MovingAverageMinMaxObserver
 from torchao.quantization.pt2e.export_utils import _EXPORTED_TRAINING_ATTR
 
 from neutronkit._errors import Error
-from neutronkit._recipes import batch_norm, batch_size, dropout, graphs
+from neutronkit._recipes import batch_norm, batch_size, graphs, training_only
 from neutronkit._recipes.calibration import Sample
 
 
@@ -35,7 +35,7 @@ def set_mode(module: GraphModule, *, training: bool) -> None:
 def make_exportable(module: GraphModule) -> None:
     set_mode(module.cpu(), training=False)
     batch_norm.refold(module)
-    dropout.remove(module)
+    training_only.remove(module)
     batch_size.pin(module)
     # The optimizer's last step came after the quantizers last saw the weights.
     for node in module.graph.find_nodes(op="call_module"):
