@@ -13,6 +13,13 @@ from neutronkit._report.text import Section, format_bytes
 
 if TYPE_CHECKING:
     from neutronkit._firmware.model import DirectModel, ExecuTorchModel
+    from neutronkit._firmware.project import Project
+    from neutronkit._firmware.qemu import Measurement
+
+_RUNS_ON = {
+    "neutronkit": "the CPU, through neutronkit's software driver",
+    "nxp": "the NPU, through NXP's driver",
+}
 
 
 class Form(enum.StrEnum):
@@ -55,8 +62,6 @@ def command(
     """
     from neutronkit._firmware import qemu
     from neutronkit._firmware.folder import write_folder
-    from neutronkit._firmware.footprint import direct_footprint, executorch_footprint
-    from neutronkit._firmware.kernel_selection import kernels_used
     from neutronkit._firmware.model import DirectModel
     from neutronkit._firmware.project import make_project
 
@@ -73,64 +78,62 @@ def command(
     if run:
         qemu.check_tools()
     write_folder(output, project.files, force=force)
+    return _outcome(project, output, qemu.run_on_qemu(project, output) if run else None)
 
+
+def _outcome(project: "Project", folder: Path, measured: "Measurement | None") -> Outcome:
+    from neutronkit._firmware.footprint import direct_footprint, executorch_footprint
+    from neutronkit._firmware.kernel_selection import kernels_used
+    from neutronkit._firmware.model import DirectModel
+
+    model = project.model
+    if isinstance(model, DirectModel):
+        form, operators = Form.DIRECT, []
+        footprint = measured.footprint if measured else direct_footprint(model)
+    else:
+        form, operators = Form.EXECUTORCH, sorted(set(model.method.operators))
+        footprint = executorch_footprint(model)
+    driver = "neutronkit" if model.is_open else "nxp"
     data: dict[str, object] = {
-        "folder": str(output),
+        "folder": str(folder),
         "prefix": project.prefix,
-        "form": Form.DIRECT if isinstance(model, DirectModel) else Form.EXECUTORCH,
-        "driver": "neutronkit" if model.is_open else "nxp",
+        "form": form,
+        "driver": driver,
         "kernels": kernels_used(model.open_microcodes),
-        "operators": [],
+        "operators": operators,
         "tolerance": project.self_test.tolerance,
     }
     rows = [
-        ("header", str(output / f"{project.prefix}.h")),
-        ("form", str(data["form"])),
-        (
-            "runs on",
-            "the CPU, through neutronkit's software driver"
-            if model.is_open
-            else "the NPU, through NXP's driver",
-        ),
+        ("Header", str(folder / f"{project.prefix}.h")),
+        ("Form", form),
+        ("Runs on", _RUNS_ON[driver]),
     ]
-    if isinstance(model, DirectModel):
-        footprint = direct_footprint(model)
-    else:
-        footprint = executorch_footprint(model)
-        data["operators"] = operators = sorted(set(model.method.operators))
-        rows.append(("CPU kernels", ", ".join(operators) or "none"))
-    notes = [f"{output / 'README.md'} says how to build it."]
+    if operators:
+        rows.append(("CPU kernels", ", ".join(operators)))
+    if measured:
+        verdict, count = "failed" if measured.failure else "passed", measured.instructions
+        data |= {"self_test": verdict, "instructions": count, "image": str(measured.image)}
+        rows += [("Image", str(measured.image)), ("Self-test", f"{verdict} on QEMU's Cortex-M33")]
+        if count:
+            rows.append(("Instructions", f"{count:,} for one inference (not cycles)"))
+    notes = [f"{folder / 'README.md'} says how to build it."]
     if not project.self_test.has_expectations:
         notes.append("The file has no export record, so the self-test has no expected output.")
 
-    failures = []
-    if run:
-        measured = qemu.run_on_qemu(project, output)
-        footprint = measured.footprint
-        verdict = "failed" if measured.failure else "passed"
-        data |= {
-            "self_test": verdict,
-            "instructions": measured.instructions,
-            "image": str(measured.image),
-        }
-        rows += [("image", str(measured.image)), ("self-test", f"{verdict} on QEMU's Cortex-M33")]
-        if measured.instructions:
-            rows.append(
-                ("instructions", f"{measured.instructions:,} for one inference (not cycles)")
-            )
-        if measured.failure:
-            failures.append(measured.failure)
-
-    sections = [Section("Firmware", rows, notes=notes)]
+    memory = []
     for key, title, parts in (("flash", "Flash", footprint.flash), ("ram", "RAM", footprint.ram)):
-        total = sum(parts.values())
-        data |= {f"{key}_bytes": total, key: parts}
-        sizes = [(part, format_bytes(size)) for part, size in {**parts, "total": total}.items()]
-        left_out = [f"Without {footprint.left_out}."] if key == "ram" else []
-        sections.append(
-            Section(f"{title}, {'measured' if run else 'expected'}", sizes, notes=left_out)
-        )
-    return Outcome(data, sections, failures)
+        data |= {f"{key}_bytes": sum(parts.values()), key: parts}
+        memory.append((title, format_bytes(sum(parts.values())), "total"))
+        memory += [("", format_bytes(nbytes), part) for part, nbytes in parts.items()]
+    sections = [
+        Section("Firmware", rows, notes=notes),
+        Section(
+            f"Memory, {'measured' if measured else 'predicted'}",
+            memory,
+            notes=[f"Not counted: {footprint.left_out}."],
+        ),
+    ]
+    return Outcome(data, sections, [measured.failure] if measured and measured.failure else [])
 
 
 def _read_model(contents: bytes, form: Form | None) -> "DirectModel | ExecuTorchModel":

@@ -88,7 +88,7 @@ def make_project(model: DirectModel | ExecuTorchModel, name: str) -> Project:
                 f"{port.variable}: expected numbers, found {port.info.dtype} {port.info.shape}"
             )
     direct = isinstance(model, DirectModel)
-    values = {
+    values: dict[str, object] = {
         "prefix": prefix,
         "PREFIX": prefix.upper(),
         "name": name,
