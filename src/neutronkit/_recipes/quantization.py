@@ -101,9 +101,9 @@ class Quantization:
         method.specs = tuple(map(spec_of, examples))
 
         _remove_bookkeeping(module)
-        if self.is_qat and method.model is not None:
-            batch_size.release(module, method.model, method.specs)
         if self.is_qat:
+            if method.model is not None:
+                batch_size.release(module, method.model, method.specs)
             training_only.keep_for_training(module)
         else:
             training_only.remove(module)
