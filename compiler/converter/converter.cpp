@@ -41,6 +41,8 @@ Layer describe_layer(const ModelRecord& model, const Graph& graph, const Origin&
   if (origin.node != nullptr) layer.operators = origin.node->sources;
   if (origin.opcode == Opcode::kTable) {
     layer.kind = "table";
+  } else if (origin.opcode == Opcode::kReduce && origin.node->is<op::FullyConnected>()) {
+    layer.kind = "sum";
   } else if (origin.opcode != Opcode::kCopy) {
     layer.kind = model.operators[layer.operators.front()].opcode;
     for (char& letter : layer.kind) letter = static_cast<char>(std::tolower(letter));

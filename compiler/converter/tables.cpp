@@ -35,8 +35,8 @@ Value table_constant(const Value& output, const std::array<float, 256>& results)
   if (output.type == ElementType::kFloat32) {
     table.data = make_buffer(std::vector(results.begin(), results.end()));
   } else {
-    std::vector<uint8_t> bytes;
-    for (const float result : results) bytes.push_back(static_cast<int32_t>(result));
+    std::vector<uint8_t> bytes(results.size());
+    std::ranges::transform(results, bytes.begin(), [](float x) { return static_cast<int32_t>(x); });
     table.data = make_buffer(bytes);
   }
   return table;
@@ -101,6 +101,8 @@ std::optional<Tabulator::Lookup> Tabulator::evaluate_binary(const Operator& node
 void Tabulator::replace(Operator& node, Lookup& lookup) {
   const Value& output = graph_[node.output];
   node.clamp = {};
+  // The base may gain a reader here, which a clamp that comes later must know of.
+  if (!lookup.is_exclusive) ++uses_[lookup.base];
   if (output.type == ElementType::kInt8 && graph_[lookup.base].type == ElementType::kInt8) {
     const std::optional<Clamp> clamp = as_clamp(lookup.results);
     if (clamp && ((lookup.is_exclusive && fuse_clamp(graph_, lookup.base, *clamp,

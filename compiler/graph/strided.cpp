@@ -10,13 +10,6 @@ void append_axis(Strided& view, int64_t size, int64_t stride) {
   view.strides.push_back(stride);
 }
 
-Strided merged(const Strided& view) {
-  Strided source = view;
-  Strided target = Strided::dense(view.shape);
-  merge_axes(source, target);
-  return source;
-}
-
 // Both views count bytes here, and have at least one axis.
 void copy_from_axis(size_t axis, const std::byte* from, const Strided& source, std::byte* to,
                     const Strided& target) {
@@ -36,8 +29,15 @@ void copy_from_axis(size_t axis, const std::byte* from, const Strided& source, s
 
 }  // namespace
 
+Strided Strided::merged() const {
+  Strided source = *this;
+  Strided target = dense(shape);
+  merge_axes(source, target);
+  return source;
+}
+
 bool Strided::is_contiguous() const {
-  const Dims steps = merged(*this).strides;
+  const Dims steps = merged().strides;
   return steps.empty() || steps == Dims{1};
 }
 
@@ -64,7 +64,7 @@ Strided Strided::narrowed(int64_t axis, int64_t begin, int64_t size, int64_t ste
 
 std::optional<Strided> Strided::reshaped(const Dims& sizes) const {
   // Each new axis, from the innermost, must be cut from one run of evenly spaced elements.
-  Strided runs = merged(*this);
+  Strided runs = merged();
   Strided result{sizes, Dims(sizes.size(), 0), offset};
   for (size_t axis = sizes.size(); axis-- > 0;) {
     if (sizes[axis] == 1) continue;

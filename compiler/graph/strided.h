@@ -18,6 +18,8 @@ struct Strided {
 
   // True if the elements lie side by side in row-major order, wherever they start.
   bool is_contiguous() const;
+  // The same elements in the same order, with as few axes as possible.
+  Strided merged() const;
   Strided transposed(const Dims& permutation) const;
   Strided sliced(const Dims& begin, const Dims& step, const Dims& sizes) const;
   Strided narrowed(int64_t axis, int64_t begin, int64_t size, int64_t step) const;

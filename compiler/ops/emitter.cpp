@@ -116,6 +116,20 @@ Emitter::Id Emitter::dense(size_t position, const Dims& permutation) {
   return target;
 }
 
+std::pair<Emitter::Id, int64_t> Emitter::columns(size_t position, int64_t count) {
+  const Region& stored = storage(node_->inputs[position]).region;
+  const int64_t rows = input(position).count() / count;
+  const Dims strides = stored.at.merged().strides;
+  const int64_t inner = strides.empty() ? 1 : strides.back();
+  if (inner > 1 && rows % inner == 0) {
+    const auto blocks = stored.at.reshaped({rows / inner, inner, count});
+    if (blocks && covers({stored.tensor, blocks->transposed({0, 2, 1})}, input(position).bytes())) {
+      return {stored.tensor, inner};
+    }
+  }
+  return {dense(position), 1};
+}
+
 Emitter::Id Emitter::constant(std::span<const std::byte> contents) {
   new_weight_bytes_ += std::ssize(contents);
   return assembler_.constant(contents);

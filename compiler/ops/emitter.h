@@ -4,6 +4,8 @@
 // output.
 #pragma once
 
+#include <utility>
+
 #include "compiler/codegen/assembler.h"
 #include "compiler/graph/graph.h"
 #include "compiler/graph/strided.h"
@@ -44,6 +46,10 @@ class Emitter {
   Region view(size_t position);
   Id dense(size_t position);
   Id dense(size_t position, const Dims& permutation);
+  // For an input of rows of `count`, a tensor [outer][count][inner] in which they are the columns,
+  // and `inner`. That is 1 unless the input is a transpose of such a tensor, which then stays
+  // undone.
+  std::pair<Id, int64_t> columns(size_t position, int64_t count);
   Id temporary(int64_t bytes) { return assembler_.temporary(bytes); }
   Id constant(std::span<const std::byte> contents);
   template <class T>

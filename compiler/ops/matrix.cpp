@@ -154,6 +154,19 @@ void emit_operator(Emitter& emitter, const op::FullyConnected& /*attributes*/) {
       weights.channel_scales.empty() ? std::vector(channels, product_rescale(emitter))
                                      : channel_rescales(in, weights, channels, emitter.output()));
 
+  // One row of ones is how the builder writes a sum or a mean that changes the scale.
+  if (channels == 1 && std::ranges::count(weights.elements<int8_t>(), 1) == depth) {
+    const auto [values, inner] = emitter.columns(0, depth);
+    Reduce& sum = emitter.emit(Opcode::kReduce, {values}).reduce;
+    sum.kind = ReduceKind::kSum;
+    sum.outer = rows / inner;
+    sum.count = depth;
+    sum.inner = inner;
+    sum.bias = folded[0].bias;
+    sum.rescale = folded[0].rescale;
+    sum.output = emitter.output_range();
+    return;
+  }
   Conv& conv =
       emitter
           .emit(Opcode::kConv, {emitter.dense(0), emitter.dense(1), emitter.constant(folded)},

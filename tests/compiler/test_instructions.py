@@ -87,6 +87,21 @@ def test_an_activation_folds_into_each_branch_of_a_concatenation(b, convert):
     assert kinds(convert(b.op("RELU", [joined]))) == ["add", "sub", "copy", "copy"]
 
 
+def test_an_activation_leaves_alone_what_a_cancelled_requantization_exposes(b, convert):
+    total = b.op("ADD", [b.input((256,), Q), b.input((256,), Q)])
+    unsigned = b.op("QUANTIZE", [total], None, (Q[0], Q[1] + 128), "uint8")
+    parts = [b.op("QUANTIZE", [unsigned], None, Q, "int8"), b.op("SUB", b.inputs)]
+    convert(b.op("RELU", [b.op("CONCATENATION", parts, (512,), axis=0)]), unsigned)
+
+
+@pytest.mark.parametrize("batch", [1, 2])
+def test_a_product_with_ones_is_a_sum_that_needs_no_transpose(b, convert, batch):
+    x = b.op("TRANSPOSE", [b.input((batch, 3, 4, 5), Q), [0, 3, 1, 2]], (batch, 5, 3, 4))
+    ones = b.constant(np.ones((1, 12), np.int8), (1 / 12, 0))
+    y = b.op("FULLY_CONNECTED", [x, ones, None], (batch * 5, 1), (0.02, 9), keepNumDims=0)
+    assert kinds(convert(y)) == ["sum"]
+
+
 def test_silu_is_one_table(b, convert):
     x = b.input((256,), Q)
     y = b.op("MUL", [x, b.op("LOGISTIC", [x], None, SIGMOID)], None, (0.03, -100))
