@@ -130,7 +130,7 @@ class Scheduler {
     const Format format = wishes_[instruction.output].format_for(image, route, target_.lanes);
     Held input = held_[instruction.inputs[0]];
     std::function<void(const Buffers&)> run;
-    const auto running = [](auto layer) {
+    const auto running = [](const auto& layer) {
       return [layer](const Buffers& at) { layer->run(at.in<uint8_t>(0), at.out<uint8_t>()); };
     };
     if (route == Route::kDepthwise) {

@@ -193,6 +193,16 @@ double margin_of(const Target& target, const Window& w) {
   return std::max(before, after) * target.lanes + kMaxVectorBytes;
 }
 
+// Roughly how many masks a layer has: each tile near a border has its own, for each pass.
+double masks_of(const Window& w) {
+  const auto near_border = [](int32_t size, int32_t kernel, int32_t dilation) {
+    return static_cast<double>(std::min(size, kernel * dilation + 2 * kMaxDepthwiseRows));
+  };
+  return near_border(w.out_height, w.kernel_height, w.dilation_y) *
+         near_border(w.out_width, w.kernel_width, w.dilation_x) * w.kernel_height *
+         divide_up(w.kernel_width, 4);
+}
+
 }  // namespace
 
 bool DepthwiseLayer::accepts(const Target& target, const Conv& op) {
@@ -205,7 +215,8 @@ bool DepthwiseLayer::accepts(const Target& target, const Conv& op) {
   }
   const double pixels = 1.0 * input_of(w).pixels + output_of(w).pixels;
   const double bytes = (pixels + 16) * (w.in_channels + target.lanes);
-  return bytes < kMaxLayerBytes && margin_of(target, w) < std::min(16 * bytes + (1 << 20), 0x1p28);
+  return bytes < kMaxLayerBytes && masks_of(w) < 1 << 22 &&
+         margin_of(target, w) < std::min(16 * bytes + (1 << 20), 0x1p28);
 }
 
 DepthwiseLayer::DepthwiseLayer(const Target& target, const Convolution& conv, Format output) {

@@ -100,8 +100,8 @@ constexpr int kMaxDepthwiseRows = 8;
 // columns of the input. Windows of neighbouring output rows start `stride` rows apart.
 struct DepthwiseForm {
   int taps, stride, columns;
-  int edge_rows;  // This many input rows at each end of a tile have their own masks; the rest
-                  // share.
+  // This many input rows at each end of a tile have masks of their own; the rest share one.
+  int edge_rows;
 };
 constexpr DepthwiseForm kDepthwiseForms[] = {{1, 1, 1, kMaxDepthwiseRows},
                                              {1, 1, 2, kMaxDepthwiseRows},
@@ -114,8 +114,8 @@ constexpr DepthwiseForm kDepthwiseForms[] = {{1, 1, 1, kMaxDepthwiseRows},
 constexpr int kDepthwiseFormCount = sizeof(kDepthwiseForms) / sizeof(DepthwiseForm);
 
 struct DepthwiseBlock {
-  Requantizer
-      requantizer;  // Its constants are followed by the weights: [pass][tap][column][lane][4].
+  // Its constants are followed by the weights: [pass][tap][column][lane][4].
+  Requantizer requantizer;
   int32_t input, output;  // Offsets.
 };
 
@@ -175,10 +175,10 @@ struct Target {
   int lanes;
   // Each vector of weights is stored as two of 16-bit words: its even bytes, then its odd ones.
   bool wide_weights;
-  // If not, Permutations are ignored, and a mask is the four bytes of a lane
-  // rather than a bit for each byte of a vector.
+  // If not, Permutations are ignored, and a mask is the four bytes of a lane rather than a bit for
+  // each byte of a vector.
   bool permutes_bytes;
-  // Null where the tile does not fit in registers.
+  // Null where the set has no such tile.
   DenseKernel dense[kDenseKinds][kMaxDenseBlocks][kMaxDenseRows];
   DepthwiseKernel depthwise[kDepthwiseFormCount][kMaxDepthwiseRows];
   void (*add)(const AddJob&, const uint8_t* a, const uint8_t* b, uint8_t* output);

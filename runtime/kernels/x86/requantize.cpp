@@ -80,10 +80,10 @@ std::optional<Line> fit_offset(const Stairs& stairs, const int64_t* levels, floa
 
   // The offset is a whole number, so the fraction has to come from the start. Starts near the
   // middle of the binade are tried first: they leave sums the most room.
-  constexpr int kTries = 1 << 13;
+  const auto tries = static_cast<int>(std::min(slope * kBinade + 4, 8192.0));
   const double per_level = 1 / slope;
-  const auto middle = static_cast<int64_t>(slope * static_cast<double>(kZero - span / 2));
-  for (int i = 0; i < kTries; ++i) {
+  const auto middle = static_cast<int64_t>(slope * (kZero - static_cast<double>(span) / 2));
+  for (int i = 0; i < tries; ++i) {
     const int64_t whole = middle + (i % 2 == 0 ? -i / 2 : i / 2 + 1);
     const auto first = static_cast<int64_t>((static_cast<double>(whole) + low) * per_level) + 1;
     const double fraction = static_cast<double>(first) * slope - static_cast<double>(whole);
@@ -151,8 +151,9 @@ std::optional<LaneConstants> with_ends_checked(LaneConstants lane, const Sums& s
   const float low = result(sums.lowest);
   const float high = result(sums.highest);
   if ((lowest >= 0 && low != static_cast<float>(lowest)) ||
-      (highest >= 0 && high != static_cast<float>(highest)))
+      (highest >= 0 && high != static_cast<float>(highest))) {
     return std::nullopt;
+  }
   if (low < INT16_MIN || high > INT16_MAX) lane.rounding = Rounding::kClampedFmas;
   return lane;
 }
@@ -211,11 +212,13 @@ LaneConstants fit_requantization(const Sums& sums, const OutputRange& range) {
 
   // The reference's own divisor gives the right kink. Its neighbours give nearly that, and each
   // rounds the first scale differently, which is another chance to fit.
-  // A divisor's stairs must all fit in the binade.
   constexpr int kDivisors = 32;
   int nearest = 1 << std::clamp(shift, 0, 21);
-  while (int64_t{nearest} * std::max(-stairs.first + 1, stairs.first + stairs.count) > kBinade / 3)
+  // All its stairs must fit in the binade.
+  while (int64_t{nearest} * std::max(-stairs.first + 1, stairs.first + stairs.count) >
+         kBinade / 3) {
     nearest /= 2;
+  }
   for (int i = 0; i < kDivisors; ++i) {
     const int divisor = nearest + (i % 2 == 0 ? i / 2 : -i / 2 - 1);
     if (divisor < 2) continue;

@@ -10,6 +10,7 @@
 
 #include "compiler/codegen/assembler.h"
 #include "dice.h"
+#include "runtime/host/rewrite.h"
 #include "runtime/host/vector_plan.h"
 #include "runtime/kernels/simd/simd.h"
 
@@ -188,7 +189,12 @@ class Network {
   Assembler assembler_;
 };
 
-// Runs twice, so that the second run meets what the first left in the arena.
+Result<Program> load(const Assembly& assembly) {
+  return load_program({assembly.microcode.data(), assembly.microcode.size()},
+                      {assembly.weights.data(), assembly.weights.size()});
+}
+
+// A second run meets what the first left in the arena.
 std::vector<Data> run(const host::Plan& plan, const Program& program,
                       const std::vector<Data>& inputs, int times) {
   std::vector<const void*> sources;
@@ -225,8 +231,7 @@ class X86Plan : public testing::Test {
       Network network(dice);
       build(dice, network);
       const Assembly assembly = network.finish();
-      const auto loaded = load_program({assembly.microcode.data(), assembly.microcode.size()},
-                                       {assembly.weights.data(), assembly.weights.size()});
+      const auto loaded = load(assembly);
       ASSERT_TRUE(loaded.ok()) << "seed " << seed;
       const Program& program = loaded.value();
       const auto expected = run(*host::make_plan(program, "scalar"), program, network.inputs, 1);
@@ -338,6 +343,12 @@ TEST_F(X86Plan, LayersOfSeveralBands) {
   });
 }
 
+TEST_F(X86Plan, WeightsThatAreFetchedAhead) {
+  sweep(1, [](Dice& /*dice*/, Network& net) {
+    net.conv(net.conv(net.input(1, 1, 7, 1000), {600}, false), {40}, true);
+  });
+}
+
 TEST_F(X86Plan, AdditionsOfEveryPairOfBytes) {
   sweep(60, [](Dice& dice, Network& net) {
     const int32_t count = 65536 + dice.between(0, 64);
@@ -408,6 +419,30 @@ void random_network(Dice& dice, Network& net) {
 
 TEST_F(X86Plan, Networks) {
   sweep(500, random_network);
+}
+
+TEST(Rewritten, ComputesOnlyTheBlocksThatAreRead) {
+  Assembler assembler;
+  const Assembler::Id input = assembler.input(1);
+  const Assembler::Id output = assembler.output(1);
+  const Assembler::Id hidden = assembler.temporary(64);
+  const auto layer = [&](Assembler::Id from, Assembler::Id to, const Data& weights, int32_t count) {
+    const auto depth = static_cast<int32_t>(weights.size()) / count;
+    assembler
+        .emit(Opcode::kConv,
+              {from, assembler.constant(weights), assembler.constant(std::vector<Channel>(count))},
+              to)
+        .conv = {{1, 1, 1, depth, 1, 1, count, 1, 1, 1, 1, 1, 1, 0, 0}, 1, 0, {0, -128, 127}};
+  };
+  Data sparse(64);
+  for (size_t i = 0; i < 17; ++i) sparse[3 * i] = 1;
+  layer(input, hidden, Data(64, 1), 64);
+  layer(hidden, output, sparse, 1);
+  const Assembly assembly = assembler.finish();
+  const auto loaded = load(assembly);
+  ASSERT_TRUE(loaded.ok());
+  const host::Rewritten rewritten(loaded.value());
+  EXPECT_EQ(rewritten.program().instructions[0].conv.window.out_channels, 32);
 }
 
 TEST_F(X86Plan, IgnoresTheCallersRoundingMode) {

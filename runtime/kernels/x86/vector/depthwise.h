@@ -36,7 +36,7 @@ void depthwise(const DepthwiseJob& job, Tiles tiles, const uint8_t* input, uint8
         const uint8_t* pixels = input + block->input + tile->input + *pass;
         typename Isa::Gatherer::Mask mask{};
         NK_UNROLL for (int y = 0; y < kInputRows; ++y) {
-          if (y <= kEdgeRows || y >= kInputRows - kEdgeRows) mask = gatherer.mask(masks + y);
+          if (y <= kEdgeRows || y + kEdgeRows >= kInputRows) mask = gatherer.mask(masks + y);
           const auto operand = Isa::operand(gatherer.gather(pixels, mask));
           pixels += input_row_stride;
           asm("" : "+r"(pixels));  // Or each row's offset is kept, and spilled.
