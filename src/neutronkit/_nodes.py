@@ -22,7 +22,7 @@ def aten_operator(node: Node) -> OpOverload | None:
 
 
 def qualified_name(node: Node) -> str:
-    """Such as "aten::add.Tensor". A default overload is left out. Empty unless it is an operator."""
+    """Such as "aten::add.Tensor", without a default overload. Empty unless it is an operator."""
     target = aten_operator(node)
     return str(target._name) if target else ""
 

@@ -82,7 +82,11 @@ def preserve_old_state(model: GraphModule) -> None:
         return
 
     def preserved(node: Node) -> Node:
-        return emit(graph, node, aten.clone.default, node) if node in stale else node
+        base = node
+        # By the schema: fake values no longer tell what is a view, once copies have been dropped.
+        while isinstance(base.target, OpOverload) and base.target.is_view:
+            base = base.all_input_nodes[0]
+        return emit(graph, node, aten.clone.default, node) if base in stale else node
 
     output = graph.output_node()
     with graph.inserting_before(min(writes)):
