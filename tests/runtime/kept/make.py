@@ -16,7 +16,7 @@ from torch.nn import functional
 
 
 class Sampler(nn.Module):
-    """Has every instruction that a partition can have."""
+    """Has every instruction that the partitioner emits."""
 
     def __init__(self):
         super().__init__()
