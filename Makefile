@@ -48,6 +48,7 @@ test-python: dev ## Run the Python tests, with those on the emulated Cortex-M33
 	$(PYTEST)
 
 test-long: dev ## Run the long sweeps and the large models
+	tools/debian-packages chromium
 	$(PYTEST) -m slow
 
 test-install: uv ## Install the wheel and the git URL outside the checkout, and run the demo

@@ -254,6 +254,7 @@ def test_the_page_is_self_contained_and_names_stay_text(project, evaluation):
     check_page((project / "report.html").read_text())
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Debian's chromium")
 def test_a_browser_draws_the_page(project, evaluation, tmp_path):
     browser = ["chromium", "--headless", "--no-sandbox", "--disable-background-networking"]

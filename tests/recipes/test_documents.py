@@ -31,6 +31,18 @@ def test_exporting(tmp_path, monkeypatch):
     assert {delegate.backend for delegate in delegates} == {"NeutronBackend", "XnnpackBackend"}
 
 
+def test_the_readme_and_running_its_model(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    names = run_samples("../README.md")
+    assert "1 partition" in capsys.readouterr().out
+    model, image = names["model"], names["images"][:1]
+    np.testing.assert_allclose(names["logits"], model(image).detach(), atol=0.02)
+
+    names = run_samples("running.md")
+    np.testing.assert_array_equal(names["all_logits"], np.tile(names["logits"], (1000, 1)))
+    np.testing.assert_allclose(names["logits"], model(0 * image).detach(), atol=0.02)
+
+
 def test_going_to_the_npu(stand_in, tmp_path):
     stand_in()
     names = run_samples("npu.md")
