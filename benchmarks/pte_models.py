@@ -11,7 +11,6 @@ from executorch.backends.xnnpack.recipes.xnnpack_recipe_types import XNNPackReci
 from executorch.export import ExportRecipe, export
 from executorch.extension.pybindings import portable_lib
 from executorch.runtime import Runtime
-from neutronkit._converter import convert_open
 from support import trained
 from support.tflm import run_tflite_micro
 from torch import Tensor, nn
@@ -20,6 +19,7 @@ import neutronkit as nk
 from benchmarks.tflite_models import INSTANCES, noise_for, vector_isas
 from benchmarks.timing import DATA, Call, best_seconds, peak_macs_per_second, print_table, verdict
 from neutronkit import _core
+from neutronkit._converter import convert_open
 from neutronkit._pte import read_pte
 
 

@@ -14,7 +14,7 @@ from neutronkit import _core, _tensors
 from neutronkit._errors import Error
 from neutronkit._tensors import Array, TensorInfo
 
-# Threads take about this much work at a time, which bounds the wait for the last one and for Ctrl-C.
+# Threads take about this much work at a time, which bounds the wait for the last and for Ctrl-C.
 _CHUNK_SECONDS = 0.004
 
 
