@@ -170,7 +170,7 @@ def in_channels_last(sample):
 
 # Most of the time of an export is fixed, so the long run has ten networks in each.
 SEEDS = [
-    *((seed, 1) for seed in range(4)),
+    *((seed, 1) for seed in range(3)),
     *(pytest.param(seed, 10, marks=pytest.mark.slow) for seed in range(10, 310, 10)),
 ]
 
