@@ -13,10 +13,11 @@ neutronkit_room(x86 STANDARD 17 USES format kernels SOURCES
   ${ymm_sources})
 
 # The tiles stay in registers only when optimised, whatever the build type. Sanitized builds check
-# addresses rather than speed, and would take minutes at -O3.
+# addresses rather than speed, and would take minutes unrolled or with UBSan's pointer checks.
 set(tuning -O3)
 if(NEUTRONKIT_SANITIZE)
-  set(tuning -O1)
+  set(tuning -O1 -DNK_SANITIZED -fno-sanitize-address-use-after-scope
+    -fno-sanitize=null,object-size,pointer-overflow,alignment)
 endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC parks spilled addresses in vector registers, and fetching them takes the kernels' own ports.

@@ -57,11 +57,13 @@ struct Avx512 {
   // Assembly, since compilers extract into a register first, which occupies the shuffle port.
   NK_INLINE static void store_half(uint8_t* to, Vector v, int half) {
     auto* memory = reinterpret_cast<__m256i_u*>(to);
+    NK_WILL_STORE(memory);
     if (half == 0) _mm256_storeu_si256(memory, _mm512_castsi512_si256(v));
     if (half == 1) asm("vextracti64x4 $1, %1, %0" : "=m"(*memory) : "v"(v));
   }
   NK_INLINE static void store_quarter(uint8_t* to, Vector v, int quarter) {
     auto* memory = reinterpret_cast<__m128i_u*>(to);
+    NK_WILL_STORE(memory);
     if (quarter == 0) _mm_storeu_si128(memory, _mm512_castsi512_si128(v));
     if (quarter == 1) asm("vextracti32x4 $1, %1, %0" : "=m"(*memory) : "v"(v));
     if (quarter == 2) asm("vextracti32x4 $2, %1, %0" : "=m"(*memory) : "v"(v));

@@ -3,6 +3,16 @@
 
 #define NK_INLINE [[gnu::always_inline]] inline
 #define NK_INLINE_LAMBDA __attribute__((always_inline))
-#define NK_UNROLL _Pragma("GCC unroll 32")
+
 #define NK_LIKELY(condition) __builtin_expect(static_cast<long>(condition), 1)
 #define NK_UNLIKELY(condition) __builtin_expect(static_cast<long>(condition), 0)
+
+// Sanitized builds keep their loops, to compile in seconds, and are shown what assembly stores.
+#ifdef NK_SANITIZED
+#define NK_UNROLL
+#define NK_WILL_STORE(pointer) \
+  (reinterpret_cast<volatile char*>(pointer)[sizeof(*(pointer)) - 1] = 0)
+#else
+#define NK_UNROLL _Pragma("GCC unroll 32")
+#define NK_WILL_STORE(pointer)
+#endif
