@@ -8,7 +8,7 @@ export UV_PROJECT_ENVIRONMENT := $(CURDIR)/.venv
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
 TEST_PACKAGES := libgtest-dev qemu-system-arm gcc-arm-none-eabi libnewlib-arm-none-eabi \
-	libstdc++-arm-none-eabi-newlib clang-19 libclang-rt-19-dev
+	libstdc++-arm-none-eabi-newlib
 EXECUTORCH = $(wildcard $(CURDIR)/.venv/lib/python*/site-packages/executorch)
 PYTEST := OMP_NUM_THREADS=1 .venv/bin/pytest -n $(JOBS) --dist loadfile
 
@@ -48,7 +48,7 @@ test-python: dev ## Run the Python tests, with those on the emulated Cortex-M33
 	$(PYTEST)
 
 test-long: dev ## Run the long sweeps and the large models
-	tools/debian-packages chromium
+	tools/debian-packages chromium clang-19 libclang-rt-19-dev
 	$(PYTEST) -m slow
 
 test-install: uv ## Install the wheel and the git URL outside the checkout, and run the demo

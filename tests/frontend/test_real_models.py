@@ -3,11 +3,10 @@
 import pytest
 import torch
 import torchvision
+from executorch.runtime import Runtime
 from support import trained
 from support.exported import check_partitions, export, opcodes
 from torch import nn
-
-import neutronkit as nk
 
 
 def one_by_one(batch):
@@ -20,13 +19,14 @@ def assert_delegated_whole(exported, rng):
 
 
 def correct(exported, inputs, labels):
-    """For the .pte, and for the float model."""
-    (scores,) = nk.load(exported.result.buffer).run_batch(inputs.unsqueeze(1).numpy())
+    """For the .pte in ExecuTorch's stock runtime, and for the float model."""
+    method = Runtime.get().load_program(exported.result.buffer).load_method("forward")
+    scores = torch.cat([method.execute([x])[0] for x in inputs.split(1)])
     with torch.no_grad():
         expected = exported.model(inputs)
-    return [
-        int((torch.as_tensor(y).flatten(1).argmax(1) == labels).sum()) for y in (scores, expected)
-    ]
+    counts = [int((y.argmax(1) == labels).sum()) for y in (scores, expected)]
+    print(f"right in int8 and in float: {counts} of {len(labels)}")
+    return counts
 
 
 def test_resnet20(data, rng):
