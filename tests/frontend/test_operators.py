@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from support.exported import Bundle, assert_close, check_partitions, export
+from support.exported import Bundle, Case, assert_close, assert_matches, check_partitions, export
 from support.operator_cases import FAMILIES
 
 from neutronkit import _operator_table
@@ -39,6 +39,24 @@ def test_family_is_one_partition_that_equals_tflite_micro(family, rng):
     assert len(exported(family).partitions) == 1
     assert exported(family).cpu_operators() == []
     check_partitions(exported(family), rng)
+
+
+def test_an_empty_tensor_that_is_filled_in_pieces_is_delegated():
+    def corners(x):
+        results = [torch.empty_like(x), x.new_empty(x.shape), torch.empty(x.shape)]
+        for y in results:
+            y[..., :2] = x[..., :2] - x[..., 2:] / 2
+            y[..., 2:] = x[..., :2] + x[..., 2:] / 2
+        return results
+
+    torch.manual_seed(0)
+    torch.use_deterministic_algorithms(True)  # Which fills empty tensors with NaN.
+    try:
+        boxes = export(Case(corners, (1, 6, 4)))
+    finally:
+        torch.use_deterministic_algorithms(False)
+    assert (len(boxes.partitions), boxes.cpu_operators()) == (1, [])
+    assert_matches(boxes)
 
 
 def test_operator_page_is_up_to_date():

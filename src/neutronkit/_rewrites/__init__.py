@@ -8,7 +8,7 @@ from torch.fx import GraphModule
 from neutronkit._rewrites import arithmetic, layers, recurrent, shapes, views
 from neutronkit._rewrites.constants import fold_constants
 from neutronkit._rewrites.memory_format import confine_memory_formats
-from neutronkit._rewrites.mutation import preserve_old_state, remove_mutation
+from neutronkit._rewrites.mutation import preserve_old_state, remove_mutation, zero_empty_tensors
 from neutronkit._rewrites.rewriter import REWRITES, VIEW_REWRITES, Rewriter
 
 __all__ = [
@@ -26,6 +26,7 @@ __all__ = [
 def rewrite(model: GraphModule, *, trainable: bool) -> None:
     """With `trainable`, parameters stay parameters, and the batch size free where it was."""
     model.graph.eliminate_dead_code()
+    zero_empty_tensors(model)
     Rewriter(model, VIEW_REWRITES, trainable=trainable).run()
     remove_mutation(model)
     confine_memory_formats(model)

@@ -30,6 +30,11 @@ _RESHAPES = (
     aten.contiguous.default,
     aten.to.dtype,
 )
+_ZEROED = {
+    aten.empty.memory_format: aten.zeros.default,
+    aten.empty_like.default: aten.zeros_like.default,
+    aten.new_empty.default: aten.new_zeros.default,
+}
 _SELF_INVERSE = (aten.transpose.int, aten.t.default)
 _INVERTIBLE = (*_RESHAPES, *_SELF_INVERSE, aten.permute.default, aten.slice.Tensor, aten.select.int)
 
@@ -37,6 +42,18 @@ _INVERTIBLE = (*_RESHAPES, *_SELF_INVERSE, aten.permute.default, aten.slice.Tens
 def written_nodes(model: GraphModule) -> set[Node]:
     """The nodes whose storage some operator writes to."""
     return {node for nodes in _written_storages(model) for node in nodes}
+
+
+def zero_empty_tensors(model: GraphModule) -> None:
+    """A tensor that is filled piece by piece is observed on the way, leftover memory included."""
+    for empty, zeros in _ZEROED.items():
+        for node in model.graph.find_nodes(op="call_function", target=empty):
+            kwargs = {name: value for name, value in node.kwargs.items() if name != "memory_format"}
+            with model.graph.inserting_before(node):
+                replacement = model.graph.call_function(zeros, node.args, kwargs)
+            replacement.meta = node.meta  # Its fake tensor is what its views are known by.
+            node.replace_all_uses_with(replacement)
+            model.graph.erase_node(node)
 
 
 def remove_mutation(model: GraphModule) -> None:
