@@ -1,7 +1,9 @@
 """Data as people keep it becomes exactly what a model takes, or is refused with the cause."""
 
 import pickle
+import re
 import tracemalloc
+import warnings
 
 import numpy as np
 import pytest
@@ -22,8 +24,8 @@ def info(*shape, dtype="float32", scale=None, zero_point=None, name="x"):
 NCHW, NHWC = info(1, 3, 6, 5), info(1, 6, 5, 3)
 
 
-def runs(path, *inputs, limit=None, **options):
-    dataset = open_dataset(path, inputs, Preprocessing(**options))
+def runs(path, *inputs, limit=None, remembered=None, **options):
+    dataset = open_dataset(path, inputs, Preprocessing(**options).over(remembered or {}))
     chunks = [chunk.inputs for chunk in dataset.chunks(dataset.spread(limit))]
     stacks = [np.concatenate(parts) for parts in zip(*chunks, strict=True)]
     return stacks[0] if len(stacks) == 1 else stacks
@@ -79,6 +81,25 @@ def test_an_int8_input_takes_pixels_floats_and_other_scales(tmp_path, pixels):
     coarse = saved(tmp_path, features=levels, scale=1.0, zero_point=-2)
     assert_array_equal(runs(coarse, target)[:, 0], np.clip((levels + 2.0) * 2 + 3, -128, 127))
     assert_array_equal(runs(coarse, NHWC)[:, 0], levels + 2.0)
+
+
+def test_prepared_data_gets_the_given_options_but_not_the_remembered(tmp_path, pixels):
+    target = info(1, 6, 5, 3, dtype="int8", scale=0.5, zero_point=0)
+    levels, remembered = pixels.view(np.int8), {"mean": [3], "std": [2], "bgr": True}
+    assert_array_equal(runs(saved(tmp_path, levels), target, remembered=remembered)[:, 0], levels)
+    real = saved(tmp_path, levels[..., ::-1] + 3.0)
+    assert_array_equal(runs(real, target, remembered=remembered)[:, 0], levels)
+    remembered["pixels_only"] = True
+    assert_array_equal(runs(real, NHWC, remembered=remembered)[:, 0], levels[..., ::-1] + 3.0)
+    assert_array_equal(runs(real, NHWC, remembered=remembered, bgr=True)[:, 0], levels + 3.0)
+
+
+def test_a_remembered_pixel_range_spares_a_uint8_input(tmp_path, pixels):
+    inputs = NHWC, info(1, 6, 5, 3, dtype="uint8")
+    remembered = {"pixel_range": [0, 1], "bgr": True, "pixels_only": True}
+    real, plain = runs(saved(tmp_path, a=pixels, b=pixels), *inputs, remembered=remembered)
+    assert_allclose(real[:, 0], pixels[..., ::-1] / 255, rtol=1e-6)
+    assert_array_equal(plain[:, 0], pixels[..., ::-1])
 
 
 def test_samples_fill_the_batches_of_a_model(tmp_path):
@@ -157,6 +178,7 @@ def test_a_raw_file_for_a_channels_last_input_is_nhwc(tmp_path, pixels):
         (np.zeros((2, 3, 6, 5), np.uint8), {"mean": (127.5,)}, "add --pixel-range 0,255"),
         (np.zeros((2, 3, 6, 5), np.uint8), {"mean": (0.5, 0.5)}, "are for 2 channels"),
         (np.zeros((2, 3, 6, 5), np.uint8), {"std": (0.0,)}, "--std above 0"),
+        (np.zeros((2, 3, 6, 5), np.float32), {"crop_fraction": 0.5}, "is for images"),
     ],
 )
 def test_data_of_unclear_meaning_is_refused(tmp_path, array, options, cause):
@@ -225,6 +247,39 @@ def test_images_are_stretched_or_cropped(tmp_path):
     assert (runs(tmp_path / "images", target, resize="crop") == 200).all()
 
 
+def test_an_array_of_the_inputs_size_is_cropped_on_request(tmp_path, rng):
+    image = rng.integers(0, 256, (8, 8, 3), np.uint8)
+    middle = Image.fromarray(image).resize((8, 8), Image.Resampling.BILINEAR, (2, 2, 6, 6))
+    target, options = info(1, 3, 8, 8, dtype="uint8"), {"resize": "crop", "crop_fraction": 0.5}
+    for path in (saved(tmp_path, image), save_image(tmp_path / "a.png", image)):
+        assert_array_equal(runs(path, target, **options)[0, 0].transpose(1, 2, 0), middle)
+    kept = runs(saved(tmp_path, image), target, remembered=options)
+    assert_array_equal(kept[0, 0].transpose(1, 2, 0), image)
+
+
+def test_numbered_files_come_in_the_order_of_their_numbers(tmp_path):
+    for number in range(12):
+        for name in (f"flat/x{number}", f"pairs/{number}/9", f"classes/{9 + number // 6}/{number}"):
+            (path := tmp_path / f"{name}.bin").parent.mkdir(parents=True, exist_ok=True)
+            np.float32(number).tofile(path)
+        np.float32(-number).tofile(tmp_path / f"pairs/{number}/10.bin")
+    one, numbers = info(1, 1), np.arange(12).reshape(12, 1, 1)
+    assert_array_equal(runs(tmp_path / "flat", one), numbers)
+    assert_array_equal(runs(tmp_path / "pairs", one, one), [numbers, -numbers])
+    assert_array_equal(runs(tmp_path / "classes", one), np.roll(numbers, 6))
+
+
+def test_the_parts_of_a_set_are_not_taken_for_its_classes(tmp_path, pixels):
+    for place in ("test/cat", "test/dog", "train/cat", "train/dog"):
+        save_image(tmp_path / place / "images" / "0.png", pixels[0])
+    whole = open_dataset(tmp_path, [NHWC], Preprocessing())
+    assert whole.count == 4
+    with pytest.raises(Error, match=re.escape(f"such as {tmp_path / 'test'}")):
+        whole.read_labels()
+    part = open_dataset(tmp_path / "test", [NHWC], Preprocessing())
+    assert part.read_labels().values.tolist() == ["cat", "dog"]
+
+
 def test_strays_are_skipped_but_a_broken_image_is_named(tmp_path, pixels):
     for index, name in enumerate(("cat/1.png", "cat/more/2.png", "Dog/3.png", "cover.png")):
         save_image(tmp_path / name, pixels[index])
@@ -248,7 +303,12 @@ def test_folders_are_matched_with_classes_only_where_that_is_clear(tmp_path, pix
             save_image(folder / name / "0.png", pixels[0])
         return open_dataset(folder, [NHWC], Preprocessing()).read_labels()
 
-    assert class_numbers(labels_of("10", "2"), 12)[0].tolist() == [10, 2]
+    with pytest.warns(DataWarning, match="ImageFolder sorts them as text.*--classes"):
+        assert class_numbers(labels_of("10", "2"), 12)[0].tolist() == [10, 2]
+    with warnings.catch_warnings(action="error"):
+        assert class_numbers(labels_of("10", "02"), 12)[0].tolist() == [2, 10]
+        assert class_numbers(labels_of("9", "2"), 10)[0].tolist() == [2, 9]
+        assert class_numbers(labels_of("10", "2"), 2, ["10", "2"])[0].tolist() == [0, 1]
     with pytest.raises(Error, match=r"3 classes and the data 2 .* give --classes"):
         class_numbers(labels_of("b", "c"), 3)
     (tmp_path / "classes.txt").write_bytes("\ufeffc\r\né\r\nb\r\n".encode())

@@ -12,8 +12,11 @@ import pytest
 import torch
 from executorch.exir._serialize._program import deserialize_pte_binary
 from PIL import Image
+from support.tflite_builder import TfliteBuilder
 
 import neutronkit as nk
+from neutronkit._cli.exporting import Job
+from neutronkit._data.preprocessing import Preprocessing
 from neutronkit._pte import read_pte
 from neutronkit._report.describe_pte import describe_pte
 
@@ -141,6 +144,32 @@ def test_layers_of_other_weights_are_not_passed_off_as_the_files(cli, project, r
     result = cli("evaluate", project / "net.pte", "--data", project / "prepared.npy", *against)
     assert "no --weights" in result.err
     assert "exported from other weights" in result.err
+
+
+@pytest.mark.parametrize(("dtype", "expected"), [("float32", (0, 1)), ("uint8", None)])
+def test_a_pixel_range_is_remembered_only_for_a_float_input(project, dtype, expected):
+    forms, data = [((1, 3, 8, 8), dtype)], project / "photos"
+    job = Job("torch.nn:Identity", None, forms, data, Preprocessing(), 1, channels_last=False)
+    assert job._remembered_preprocessing().get("pixel_range") == expected
+
+
+@pytest.mark.parametrize("targets", [[0, 1, 1], [0.5, 1.5, 2.5]])
+def test_a_comparison_goes_on_without_labels_that_do_not_suit(cli, tmp_path, rng, targets):
+    builder = TfliteBuilder()
+    output = builder.op(
+        "LOGISTIC", [builder.input((1, 4, 6), (0.05, 0))], quantization=(1 / 256, -128)
+    )
+    (model := tmp_path / "m.tflite").write_bytes(builder.finish(output))
+    np.savez(data := tmp_path / "set.npz", x=rng.integers(-128, 128, (3, 4, 6), np.int8), y=targets)
+    plain, against = (
+        ["evaluate", model, "--data", data, "--json"],
+        ["--against", "torch.nn:Sigmoid"],
+    )
+    result = cli(*plain, *against).json
+    assert result["outputs"][0]["error"] < 0.01 and "accuracy" not in result
+    assert any("labels are not used" in warning for warning in result["warnings"])
+    cli(*plain, status=2)
+    cli(*plain, *against, "--labels", data, status=2)
 
 
 def test_failed_budgets_keep_the_old_file(cli, project, tmp_path):

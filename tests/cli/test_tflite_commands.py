@@ -31,6 +31,7 @@ def test_run_takes_arrays_raw_files_and_images(cli, tflite, samples, tmp_path):
         result = cli("run", tflite, *paths, "-o", tmp_path / "out.npz", "--json").json
         assert_array_equal(np.load(tmp_path / "out.npz")["output0"], expected[:count], strict=True)
         assert result["outputs"][0]["values"] == expected[:count].tolist()
+        assert result["warnings"] == []
     assert f"largest: {expected[0].argmax()} " in cli("run", tflite, tmp_path / "one.npy").out
 
 

@@ -77,16 +77,21 @@ def command(
     opened = ModelFile(file)
     dataset = open_dataset(data, opened.model.inputs, opened.preprocessing(given))
     indices = dataset.spread(samples)
-    truth = read_labels(labels) if labels else dataset.read_labels()
-    if truth is None and against is None:
-        raise Error(
-            f"{data}: expected labels: an array 'labels' in a .npz file, a sub-folder for each "
-            "class, or --labels. Without any, --against compares with the float model"
-        )
     classifier = Classifier(opened.model.outputs, output_index, dataset)
-    if truth is not None:
-        names = read_class_names(classes) if classes else None
-        classifier.expect(truth, indices, names, opened.class_names, label_offset)
+    try:
+        truth = read_labels(labels) if labels else dataset.read_labels()
+        if truth is not None:
+            names = read_class_names(classes) if classes else None
+            classifier.expect(truth, indices, names, opened.class_names, label_offset)
+        elif against is None:
+            raise Error(
+                f"{data}: expected labels: an array 'labels' in a .npz file, a sub-folder for each "
+                "class, or --labels. Without any, --against compares with the float model"
+            )
+    except Error as error:
+        if against is None or labels or classes:
+            raise
+        opened.warn(f"the data's labels are not used: {error}")
     reference = None
     if against is not None:
         with progress("Loading"):

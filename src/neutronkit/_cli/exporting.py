@@ -80,9 +80,10 @@ class Job:
 
     def _remembered_preprocessing(self) -> dict[str, Any]:
         remembered = self._preprocessing.to_dict()
-        if any(conversion.is_pixels for conversion in self._dataset.conversions):
-            return {"pixel_range": (0, 1), **remembered, "pixels_only": True}
-        return remembered
+        of_pixels = [each for each in self._dataset.conversions if each.is_pixels]
+        if any(conversion.gives_real_values for conversion in of_pixels):
+            remembered.setdefault("pixel_range", (0, 1))  # An int8 input has another default.
+        return remembered | {"pixels_only": True} if of_pixels else remembered
 
     def _class_names(self, file: Path | None) -> list[str] | None:
         """From `file`, or from the calibration set if it has a name for each of the scores."""

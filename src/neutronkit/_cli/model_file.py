@@ -53,7 +53,7 @@ class ModelFile:
         with progress("Running", len(indices)) as advance:
             for chunk in dataset.chunks(indices):
                 for position, meter in meters.items():
-                    if chunk.normalised[position].dtype.kind == "f":
+                    if dataset.conversions[position].gives_real_values:
                         meter.add(chunk.normalised[position], len(chunk.indices))
                 yield chunk, self.model.run_batch(*chunk.inputs)
                 advance(len(chunk.indices))

@@ -18,11 +18,11 @@ from neutronkit._data.arrays import (
     select,
     split_selector,
 )
-from neutronkit._data.folders import Kind, kind_of, list_folder
+from neutronkit._data.folders import Kind, kind_of, list_folder, natural_order, refuse_splits
 from neutronkit._data.labels import LABEL_NAMES, Labels, labels_in
 from neutronkit._data.layout import image_shape
 from neutronkit._data.preprocessing import Conversion, Preprocessing, Quantization
-from neutronkit._data.sources import Source, array_source, file_source, misfit, raw_forms
+from neutronkit._data.sources import Source, array_source, cropped, file_source, misfit, raw_forms
 from neutronkit._errors import DataWarning, Error
 from neutronkit._report.text import format_count
 from neutronkit._tensors import Array, TensorInfo
@@ -49,6 +49,12 @@ class Dataset:
         options: Preprocessing,
         read_labels: ReadLabels = lambda: None,
     ) -> None:
+        if options.given().crop_fraction:
+            sources = [cropped(*pair, options) for pair in zip(sources, inputs, strict=True)]
+            if not any(source.is_fitted for source in sources):
+                raise Error(
+                    f"{sources[0].path}: --crop-fraction is for images, or their uint8 pixels"
+                )
         self.sources = sources
         self.read_labels = read_labels  # Not before they are needed: calibration takes any.
         self._inputs = inputs
@@ -193,10 +199,15 @@ def _open_folder(
             stacklevel=2,
         )
     if len(inputs) > 1:
-        samples = [list(files) for _, files in groupby(found.files, lambda file: file.parent)]
+        ordered = sorted(found.files, key=natural_order)
+        samples = [list(files) for _, files in groupby(ordered, lambda file: file.parent)]
         return _one_file_per_input(folder, found.kind, samples, inputs, options), lambda: None
-    labels = Labels(np.array(found.groups), None, found.empty_groups) if found.groups else None
-    return [file_source(folder, found.kind, found.files, inputs[0], options)], lambda: labels
+
+    def read_labels() -> Labels | None:
+        refuse_splits(folder, found.files)
+        return Labels(np.array(found.groups), None, found.empty_groups) if found.groups else None
+
+    return [file_source(folder, found.kind, found.files, inputs[0], options)], read_labels
 
 
 def _one_file_per_input(

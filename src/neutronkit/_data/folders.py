@@ -1,8 +1,9 @@
 """Finds the samples in a folder: their kind, their order and their sub-folders."""
 
 import os
-from collections import defaultdict
-from collections.abc import Iterator
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -23,7 +24,7 @@ _NEVER_DATA = (".txt", ".md", ".csv", ".json", ".yaml", ".yml", ".xml", ".ini", 
 @dataclass(frozen=True)
 class Listing:
     kind: Kind
-    files: list[Path]  # Sorted.
+    files: list[Path]  # By group, sorted as text, and within it in natural order.
     groups: list[str] | None  # The sub-folder of each file, if they all have one.
     empty_groups: list[str]  # Sub-folders with no sample.
     skipped: list[Path]
@@ -48,6 +49,9 @@ def list_folder(folder: Path, raw_sizes: set[int]) -> Listing:
         seen = f"{len(paths):,} other files, such as {paths[0].name}" if paths else "nothing"
         raise Error(f"{folder}: expected images, .npy files or raw .bin files, found {seen}")
     (kind, grouped), files = max(found.items(), key=lambda item: len(item[1]))
+    files.sort(key=natural_order)
+    if grouped:
+        files.sort(key=lambda path: path.relative_to(folder).parts[0])
     groups = [path.relative_to(folder).parts[0] for path in files] if grouped else None
     subfolders = {entry.name for entry in _visible(folder) if entry.is_dir()}
     return Listing(
@@ -57,6 +61,30 @@ def list_folder(folder: Path, raw_sizes: set[int]) -> Listing:
         empty_groups=sorted(subfolders.difference(groups)) if groups else [],
         skipped=sorted(set(paths).difference(files)),
     )
+
+
+def natural_order(path: Path) -> list[tuple[list[str | int], str]]:
+    """A sort key that puts 2.png before 10.png."""
+
+    def pieces(name: str) -> list[str | int]:
+        return [int(x) if i % 2 else x for i, x in enumerate(re.split("([0-9]+)", name))]
+
+    return [(pieces(name), name) for name in path.parts]
+
+
+def refuse_splits(folder: Path, files: Sequence[Path]) -> None:
+    """In pets/{train,test}/{cat,dog}, the sub-folders of pets are not the classes."""
+    places = {file.parent.relative_to(folder).parts[:2] for file in files}
+    nested = sorted(place for place in places if len(place) == 2)
+    counts = Counter(name for _, name in nested)
+    if len(counts) > 1 and max(counts.values()) > 1:  # Each class may well have its `images`.
+        shared = counts.most_common(1)[0][0]
+        groups = [group for group, name in nested if name == shared]
+        split = next((group for group in groups if group.startswith(("test", "val"))), groups[0])
+        raise Error(
+            f"{folder}: expected a sub-folder for each class, but {groups[0]} and {groups[1]} "
+            f"both hold a folder {shared}; name one part of the set, such as {folder / split}"
+        )
 
 
 def _visible(folder: Path) -> list[os.DirEntry[str]]:

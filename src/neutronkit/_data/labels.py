@@ -1,5 +1,6 @@
 """Reads labels in their usual forms, and matches class names with a model's outputs."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from neutronkit._data.arrays import StoredArray, list_arrays, listing, select, split_selector
-from neutronkit._errors import Error
+from neutronkit._errors import DataWarning, Error
 from neutronkit._tensors import Array
 
 LABEL_NAMES = ("labels", "label", "y", "targets")
@@ -92,6 +93,14 @@ def class_numbers(
 def _order_of(used: list[str], unused: Sequence[str], classes: int) -> list[str]:
     """Numbers stand for themselves. Other names count in sorted order, as in torchvision."""
     if all(name.isascii() and name.isdigit() and int(name) < classes for name in used):
+        if min(map(len, used)) < len(str(classes - 1)):  # Not padded with zeros.
+            warnings.warn(
+                "the classes' names are read as numbers, but torchvision's ImageFolder sorts them "
+                "as text (0, 1, 10, ...); if the model was trained that way, list its classes in "
+                "a file and give --classes",
+                DataWarning,
+                stacklevel=2,
+            )
         spelled = {int(name): name for name in used}
         return [spelled.get(number, str(number)) for number in range(classes)]
     for names in (used, sorted([*used, *unused])):

@@ -15,6 +15,8 @@ from neutronkit._tensors import Array, TensorInfo
 
 Quantization = tuple[float, int]
 
+_NORMALISATION = frozenset({"pixel_range", "mean", "std"})
+
 
 @dataclass(frozen=True)
 class Preprocessing:
@@ -28,6 +30,7 @@ class Preprocessing:
     bgr: bool | None = None
     # Set where the options were made for images, so that float arrays count as prepared already.
     pixels_only: bool | None = None
+    inherited: frozenset[str] = frozenset()  # The fields that `over` filled in.
 
     def __post_init__(self) -> None:
         numbers = (*(self.pixel_range or ()), *(self.mean or ()), *(self.std or ()))
@@ -45,13 +48,21 @@ class Preprocessing:
         return bool(self.pixel_range or self.mean or self.std)
 
     def to_dict(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if value is not None}
+        return {k: v for k, v in vars(self).items() if v is not None and k != "inherited"}
+
+    def without(self, names: frozenset[str]) -> "Preprocessing":
+        kept = {key: value for key, value in self.to_dict().items() if key not in names}
+        return Preprocessing(**kept, inherited=self.inherited - names)
+
+    def given(self) -> "Preprocessing":
+        """Only what the user asked for in this command."""
+        return self.without(self.inherited)
 
     def over(self, remembered: Mapping[str, Any]) -> "Preprocessing":
         """These options, completed by `to_dict` of those that a file was exported with."""
-        known = {field.name for field in dataclasses.fields(self)}
+        known = {field.name for field in dataclasses.fields(self)} - {"inherited"}
         if self.changes_values:  # Half of one normalisation and half of another is neither.
-            known -= {"pixel_range", "mean", "std", "pixels_only"}
+            known -= {*_NORMALISATION, "pixels_only"}
         if self.resize:
             known.remove("crop_fraction")
         kept: dict[str, Any] = {
@@ -59,7 +70,8 @@ class Preprocessing:
             for key, value in remembered.items()
             if key in known
         }
-        return Preprocessing(**(kept | self.to_dict()))
+        given = self.to_dict()
+        return Preprocessing(**(kept | given), inherited=frozenset(kept.keys() - given.keys()))
 
 
 class Conversion:
@@ -75,8 +87,11 @@ class Conversion:
         if dtype.kind not in "biuf":
             raise Error(f"expected numbers, found {dtype.name}")
         self.is_pixels = dtype == np.uint8 and stored is None
-        if not self.is_pixels and options.pixels_only:
-            options = Preprocessing()
+        is_levels = dtype == target.dtype == np.int8 and stored is None
+        if is_levels or (options.pixels_only and not self.is_pixels):  # Prepared already.
+            options = options.given()
+        elif target.dtype.kind != "f" and target.scale is None:
+            options = options.without(options.inherited & _NORMALISATION)
         self._target = target
         self._swaps_channels = bool(options.bgr)
         self._channel_axis = _channel_axis(target, options)
@@ -84,10 +99,15 @@ class Conversion:
         self._quantizes = False
         self.formula = self._plan(dtype, stored, options)
 
+    @property
+    def gives_real_values(self) -> bool:
+        """Whether `normalise` does, rather than the levels of an integer input."""
+        return self._quantizes or self._target.dtype == np.float32
+
     def normalise(self, samples: Array) -> Array:
         if self._swaps_channels:
             samples = np.take(samples, [2, 1, 0], self._channel_axis)
-        if self._steps or self._quantizes or self._target.dtype == np.float32:
+        if self._steps or self.gives_real_values:
             samples = samples.astype(np.float32)
         for operation, operand in self._steps:
             operation(samples, operand, out=samples)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,7 @@ class Source:
     dtype: np.dtype[Any]
     read: Callable[[Chunks], Iterator[Array]]  # A stack of samples for each chunk of indices.
     quantization: Quantization | None = None
+    is_fitted: bool = False  # Resized and cropped as the options say.
 
 
 def describe(info: TensorInfo) -> str:
@@ -64,7 +65,23 @@ def array_source(
             fitted = [images.fit(images.from_pixels(row, stored), wanted, options) for row in chunk]
             yield found.apply(np.stack(fitted))
 
-    return source(array.shape[0], found.shape, resized)
+    return replace(source(array.shape[0], found.shape, resized), is_fitted=True)
+
+
+def cropped(source: Source, info: TensorInfo, options: Preprocessing) -> Source:
+    """Crops pixels that have the input's size already. Any other source is left as it is."""
+    image = image_shape(info.shape)
+    if source.is_fitted or source.dtype != np.uint8 or image is None:
+        return source
+    from neutronkit._data import images
+
+    def read(chunks: Chunks) -> Iterator[Array]:
+        for stack in source.read(chunks):
+            rows = stack.reshape(-1, *info.shape[-3:])
+            fitted = [images.fit(images.from_pixels(row, image), image, options) for row in rows]
+            yield np.stack(fitted).reshape(stack.shape)
+
+    return replace(source, read=read, is_fitted=True)
 
 
 def misfit(path: Path, arrays: Sequence[StoredArray], info: TensorInfo, found: str) -> Error:
@@ -88,7 +105,7 @@ def file_source(
         for chunk in chunks:
             yield np.stack([load(files[index]).reshape(shape) for index in chunk])
 
-    return Source(path, noun, len(files), shape, dtype, read)
+    return Source(path, noun, len(files), shape, dtype, read, is_fitted=kind == "image")
 
 
 def raw_forms(info: TensorInfo) -> dict[int, tuple[tuple[int, ...], np.dtype[Any]]]:
