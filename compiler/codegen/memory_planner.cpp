@@ -7,6 +7,7 @@
 #include "compiler/codegen/memory_planner.h"
 
 #include <algorithm>
+#include <map>
 #include <numeric>
 #include <utility>
 
@@ -18,6 +19,10 @@ namespace {
 // Refinement stops after this many rounds, or sooner once it has looked at this many neighbours.
 constexpr int64_t kMaxRounds = 48;
 constexpr int64_t kMaxRefinementWork = 100'000;
+
+// The packings take time and memory for each pair of buffers that are alive together. With more
+// pairs than this, as in a long unrolled recurrence, a plain sweep takes their place.
+constexpr size_t kMaxPairs = 1'000'000;
 
 using Order = std::vector<uint32_t>;
 
@@ -155,6 +160,35 @@ class Planner {
   int64_t work_ = 0;
 };
 
+struct Sweep {
+  ArenaPlan plan;
+  size_t pairs = 0;  // Of buffers that are alive together.
+};
+
+// Gives each buffer in turn the smallest slot that is free and large enough, or else a new one.
+Sweep sweep(std::span<const Lifetime> buffers, const Order& by_birth) {
+  using Slot = std::pair<uint64_t, uint64_t>;  // Bytes and offset.
+  std::multimap<uint32_t, Slot> taken_until;
+  std::multimap<uint64_t, uint64_t> free_slots;
+  Sweep result{{std::vector<uint64_t>(buffers.size())}};
+  for (const uint32_t next : by_birth) {
+    while (!taken_until.empty() && taken_until.begin()->first < buffers[next].first) {
+      free_slots.insert(taken_until.extract(taken_until.begin()).mapped());
+    }
+    Slot slot{align_up(uint64_t{buffers[next].bytes}), result.plan.bytes};
+    if (const auto found = free_slots.lower_bound(slot.first); found != free_slots.end()) {
+      slot = *found;
+      free_slots.erase(found);
+    } else {
+      result.plan.bytes += slot.first;
+    }
+    result.plan.offsets[next] = slot.second;
+    result.pairs += taken_until.size();
+    taken_until.emplace(buffers[next].last, slot);
+  }
+  return result;
+}
+
 }  // namespace
 
 ArenaPlan plan_arena(std::span<const Lifetime> buffers, std::span<const Handover> handovers) {
@@ -164,6 +198,7 @@ ArenaPlan plan_arena(std::span<const Lifetime> buffers, std::span<const Handover
         buffers.size(), [&](uint32_t a, uint32_t b) { return key(buffers[a]) < key(buffers[b]); });
   };
   const Order forward = order_by([](const Lifetime& b) { return b.first; });
+  if (Sweep swept = sweep(buffers, forward); swept.pairs > kMaxPairs) return std::move(swept.plan);
   const Order backward = order_by([](const Lifetime& b) { return ~b.last; });
   const Order large_forward =
       order_by([](const Lifetime& b) { return std::pair(~b.bytes, b.first); });

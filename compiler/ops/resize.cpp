@@ -52,6 +52,9 @@ void read_resize(Reader& reader) {
           "alignCorners and halfPixelCenters exclude each other");
   const Dims& in = reader[x].shape;
   const Dims out = extended(reader.declared().shape, 4);
+  constexpr int64_t kMaxSide = 1 << 20;  // Each output row and column takes a Tap.
+  require(out[1] <= kMaxSide && out[2] <= kMaxSide, "the output is ", out[1], " by ", out[2],
+          "; the limit is ", kMaxSide, " each way");
   reader.compute(resize, {x}, {in[0], out[1], out[2], in[3]});
 }
 

@@ -98,6 +98,12 @@ def refusal(b, *outputs):
     return str(caught.value)
 
 
+def test_a_resize_to_a_huge_height_is_refused():
+    b = TfliteBuilder()
+    tall = b.op("RESIZE_BILINEAR", [b.input((1, 1, 1, 1), Q), [1 << 29, 1]], (1, 1 << 29, 1, 1))
+    assert "536870912 by 1; the limit is 1048576" in refusal(b, tall)
+
+
 def test_a_wrong_output_shape_is_quoted():
     b = TfliteBuilder()
     assert refusal(b, b.op("TRANSPOSE", [b.input((2, 3), Q), [1, 0]], (2, 3))) == (

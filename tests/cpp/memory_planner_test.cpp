@@ -73,5 +73,21 @@ TEST(MemoryPlanner, ALongChainNeverNeedsMoreThanTwoBuffers) {
   EXPECT_LE(plan_arena(problem.buffers, problem.handovers).bytes, 2048U);
 }
 
+// As in an unrolled recurrence that returns every step: each state lives to the end.
+TEST(MemoryPlanner, TensOfThousandsOfLiveBuffersStillShareWhatTheyCan) {
+  constexpr uint32_t kSteps = 30'000;
+  std::vector<Lifetime> buffers;
+  for (uint32_t step = 0; step < kSteps; ++step) {
+    buffers.push_back({2 * step, 2 * step + 1, 64});
+    buffers.push_back({2 * step + 1, 2 * kSteps, 16});
+  }
+  const ArenaPlan plan = plan_arena(buffers);
+  EXPECT_EQ(plan.bytes, 64 + 16 * kSteps);
+  for (uint32_t step = 0; step < kSteps; ++step) {
+    ASSERT_EQ(plan.offsets[2 * step], 0U);
+    ASSERT_EQ(plan.offsets[2 * step + 1], 64 + 16 * step);
+  }
+}
+
 }  // namespace
 }  // namespace neutronkit
