@@ -4,7 +4,7 @@
 #include "NeutronDriver.h"
 #include "NeutronFirmware.h"
 
-enum { kTimeoutSeconds = 60, kAlignment = 16 };
+enum { kAlignment = 16 };
 
 // Only the software driver can say more than a code.
 __attribute__((weak)) const char* neutronkitErrorMessage(void);
@@ -25,11 +25,7 @@ NeutronkitStatus neutronkitPrepare(const NeutronkitPartition* partition, void* c
   if (context_bytes < neutronGetModelContextSize()) {
     return refuse("the model's CONTEXT_BYTES must be at least neutronGetModelContextSize()");
   }
-  const NeutronModelConfig config = {.microcode = partition->microcode,
-                                     .weights = partition->weights,
-                                     .kernels = partition->kernels,
-                                     .timeoutSeconds = kTimeoutSeconds};
-  const NeutronError error = neutronModelPrepare(&config, &context);
+  const NeutronError error = neutronModelPrepare(&partition->config, &context);
   if (error == ENONE) *handle = context;
   return check(error, "neutronModelPrepare failed");
 }

@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "NeutronDriver.h"
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -35,9 +37,7 @@ typedef struct {
 // ---- The direct form: one partition, straight on the Neutron driver ----
 
 typedef struct {
-  const uint8_t* microcode;
-  const uint8_t* weights;
-  const uint8_t* kernels;
+  NeutronModelConfig config;  // Outlives the handle, in case a driver holds on to it.
   uint32_t input_count, output_count;
   // The driver's four buffers, each a multiple of 16 bytes, which share the caller's scratch.
   uint32_t scratch_bytes, profile_bytes, debug_bytes, prefetch_bytes;
