@@ -14,7 +14,8 @@ if(NOT CMAKE_CROSSCOMPILING)
   set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 endif()
 if(NEUTRONKIT_SANITIZE)
-  add_compile_options(-fsanitize=${NEUTRONKIT_SANITIZE} -fno-sanitize-recover=all)
+  # The check of virtual calls needs RTTI, which the delegate is built without.
+  add_compile_options(-fsanitize=${NEUTRONKIT_SANITIZE} -fno-sanitize=vptr -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${NEUTRONKIT_SANITIZE})
 endif()
 
