@@ -155,9 +155,9 @@ DenseLayer::Group::Group(const Target& target, const Convolution& conv, const Fo
   const size_t vectors = weights.size() / lanes / 4;
   const size_t constant_bytes =
       static_cast<size_t>(divide_up(last - first, lanes)) * kConstantVectors * lanes * 4;
-  packed_bytes = constant_bytes + vectors * weight_bytes(target);
+  packed_bytes = constant_bytes + vectors * shape.weights.vector_bytes();
   packed = AlignedBytes(packed_bytes);
-  pack_weights(target, weights.data(), vectors, packed.data() + constant_bytes);
+  shape.weights.pack(weights.data(), vectors, packed.data() + constant_bytes);
   kernel = shape.kernel;
   job.steps = steps.data();
   job.weights = job.upcoming = packed.data() + constant_bytes;

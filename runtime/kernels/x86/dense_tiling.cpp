@@ -19,10 +19,11 @@ double tile_cycles(const Target& target, DenseKind kind, const GroupShape& shape
   const double gathers = kind == DenseKind::kGathered ? rows + 1 : 0;
   const double loads =
       ((gathers > 0 ? rows * 0.6 : rows) + vectors) * (target.lanes > 8 ? 0.9 : 0.5);
-  double step = target.wide_weights ? (4 * sums + 2 * rows) / 3
+  double step = target.wide_weights ? ((shape.weights.wide ? 4 : 7) * sums + 2 * rows) / 3
                                     : std::max({(sums + gathers) / 2, loads, kDotLatency});
-  if (steps * vectors * weight_bytes(target) > kCachedWeightBytes) {
-    step = std::max(step, vectors * weight_bytes(target) / kUncachedBytesPerCycle);
+  const double step_weight_bytes = vectors * shape.weights.vector_bytes();
+  if (steps * step_weight_bytes > kCachedWeightBytes) {
+    step = std::max(step, step_weight_bytes / kUncachedBytesPerCycle);
   }
   const double ending = kind == DenseKind::kLengthwise ? sums * 2.3 + 8
                         : kind == DenseKind::kPaired   ? sums * 1.15
@@ -92,16 +93,18 @@ DenseTiling choose_tiling(const Target& target, const Convolution& conv, Strides
 
 GroupShape shape_of(const Target& target, DenseKind kind, int rows, int channels) {
   const auto& kernels = target.dense[static_cast<int>(kind)];
+  const WeightForm weights{target.lanes,
+                           target.wide_weights && (kind != DenseKind::kBroadcast || rows > 1)};
   if (kind != DenseKind::kLengthwise) {
     const int blocks = divide_up(channels, target.lanes);
     return {kernels[blocks - 1][rows - 1], kind == DenseKind::kPaired ? 8 : 4,
-            blocks * target.lanes};
+            blocks * target.lanes, weights};
   }
   for (int index = 0; index < kMaxDenseBlocks; ++index) {
     const int room = kLengthwiseChannels[index];
-    if (room >= channels) return {kernels[index][rows - 1], target.lanes * 4, room};
+    if (room >= channels) return {kernels[index][rows - 1], target.lanes * 4, room, weights};
   }
-  return {nullptr, target.lanes * 4, 0};
+  return {nullptr, target.lanes * 4, 0, weights};
 }
 
 }  // namespace neutronkit::x86

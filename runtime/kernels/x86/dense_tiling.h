@@ -23,6 +23,7 @@ struct GroupShape {
   DenseKernel kernel;  // Null if there is none.
   int step_bytes;
   int room;  // The channels that its weights are padded to.
+  WeightForm weights;
 };
 
 GroupShape shape_of(const Target& target, DenseKind kind, int rows, int channels);

@@ -263,12 +263,13 @@ DepthwiseLayer::DepthwiseLayer(const Target& target, const Convolution& conv, Fo
   const int32_t blocks = divide_up(w.in_channels, lanes);
   const size_t vectors = passes_.size() * tiling.form().taps * tiling.form().columns;
   const int constant_bytes = kConstantVectors * lanes * 4;
-  const size_t block_bytes = constant_bytes + vectors * weight_bytes(target);
+  const WeightForm form{lanes, target.wide_weights};
+  const size_t block_bytes = constant_bytes + vectors * form.vector_bytes();
   packed_ = AlignedBytes(blocks * block_bytes);
   for (int32_t index = 0; index < blocks; ++index) {
     const int32_t block = (index + blocks - 1) % blocks;
     uint8_t* packed = packed_.data() + index * block_bytes;
-    pack_weights(target, geometry.weights(conv, block).data(), vectors, packed + constant_bytes);
+    form.pack(geometry.weights(conv, block).data(), vectors, packed + constant_bytes);
     std::vector<Sums> sums;
     for (int lane = 0; lane < lanes && geometry.channel_of(block, lane) < w.in_channels; ++lane) {
       sums.push_back(conv.sums(geometry.channel_of(block, lane)));

@@ -31,9 +31,9 @@ Convolution::Convolution(const Instruction& instruction, const void* weight_byte
       channel_stride(instruction.opcode == Opcode::kDepthwise ? 1 : taps),
       tap_stride(instruction.opcode == Opcode::kDepthwise ? op.window.out_channels : 1) {}
 
-void pack_weights(const Target& target, const int8_t* weights, size_t count, uint8_t* packed) {
-  const size_t size = static_cast<size_t>(target.lanes) * 4;
-  if (!target.wide_weights) {
+void WeightForm::pack(const int8_t* weights, size_t count, uint8_t* packed) const {
+  const size_t size = static_cast<size_t>(lanes) * 4;
+  if (!wide) {
     std::memcpy(packed, weights, count * size);
     return;
   }

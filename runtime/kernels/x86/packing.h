@@ -82,13 +82,15 @@ struct Convolution {
   int32_t channel_stride, tap_stride;
 };
 
-// The room that a vector of weights takes once packed.
-inline int weight_bytes(const Target& target) {
-  return target.lanes * (target.wide_weights ? 8 : 4);
-}
+// How a kernel takes its vectors of weights.
+struct WeightForm {
+  int lanes;
+  bool wide;  // See Target::wide_weights.
 
-// Packs `count` vectors of [lane][4] weights.
-void pack_weights(const Target& target, const int8_t* weights, size_t count, uint8_t* packed);
+  int vector_bytes() const { return lanes * (wide ? 8 : 4); }
+  // Packs `count` vectors of [lane][4] weights.
+  void pack(const int8_t* weights, size_t count, uint8_t* packed) const;
+};
 
 // Lists of numbers laid end to end, equal ones only once.
 template <class T>

@@ -6,6 +6,7 @@ namespace neutronkit::x86 {
 namespace {
 
 struct Avx2 : Ymm<Avx2> {
+  struct OneRow;
   struct Operand {
     Vector even, odd;
   };
@@ -30,6 +31,18 @@ struct Avx2 : Ymm<Avx2> {
         : "+&x"(result), "=&x"(products)
         : "x"(operand.even), "m"(weights[0]), "x"(operand.odd), "m"(weights[1]));
     sum = result;
+  }
+};
+
+// Widens the weights as it goes, since fetching twice the bytes would take longer.
+struct Avx2::OneRow : Avx2 {
+  using Weights = Vector;
+  static constexpr int kWeightBytes = kBytes;
+
+  NK_INLINE static Weights weights(const uint8_t* packed) { return load(packed); }
+  NK_INLINE static void dot(Vector& sum, const Operand& operand, Weights weights) {
+    sum = dot_words(sum, operand.even, _mm256_srai_epi16(_mm256_slli_epi16(weights, 8), 8));
+    sum = dot_words(sum, operand.odd, _mm256_srai_epi16(weights, 8));
   }
 };
 

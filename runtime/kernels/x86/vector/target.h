@@ -14,6 +14,9 @@ constexpr DenseKernel dense_kernel() {
   if constexpr (Kind == DenseKind::kLengthwise) {
     constexpr int kChannels = kLengthwiseChannels[Blocks - 1];
     if constexpr (Rows == 1 && kChannels <= Isa::kLanes) return lengthwise<Isa, kChannels>;
+  } else if constexpr (Kind == DenseKind::kBroadcast && Rows == 1 &&
+                       Isa::kWeightBytes > Isa::kBytes) {
+    return dense<typename Isa::OneRow, Kind, Rows, Blocks>;
   } else if constexpr (Isa::has_dense_tile(Kind, Rows, Blocks)) {
     return dense<Isa, Kind, Rows, Blocks>;
   }
