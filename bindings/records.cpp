@@ -15,6 +15,7 @@ void tensor_fields(Tensor& tensor, const Visit& visit) {
   visit("name", tensor.name);
   visit("type", tensor.type);
   visit("shape", tensor.shape);
+  visit("shape_signature", tensor.shape_signature);
   visit("scales", tensor.scales);
   visit("zero_points", tensor.zero_points);
   visit("quantized_dimension", tensor.quantized_dimension);

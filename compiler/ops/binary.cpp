@@ -169,7 +169,9 @@ Binary parameters(Kind kind, Quantization a, Quantization b, Quantization output
       binary.a.zero_point = binary.b.zero_point = binary.output.zero_point = 0;
       break;
     case Kind::kDiv:
-      refuse("int8 division is not supported");
+      binary.kind = BinaryKind::kDivide;
+      binary.result = to_rescale(a.scale / (double{b.scale} * output.scale));
+      break;
   }
   return binary;
 }

@@ -112,7 +112,9 @@ void read_tile(Reader& reader) {
 }
 
 void read_broadcast_to(Reader& reader) {
-  reader.bind(reader.broadcast(reader.input(0), reader.declared().shape));
+  const Dims shape = reader.needs_shape_operand() ? reader.integers(1) : reader.declared().shape;
+  check_shape(shape, ElementType::kInt8);
+  reader.bind(reader.broadcast(reader.input(0), shape));
 }
 
 }  // namespace

@@ -99,10 +99,16 @@ void read_fully_connected(Reader& reader) {
   const bool is_product = !is_symmetric_constant(reader[reader.input(1)]) && !reader.has_input(2);
   const ValueId weights = is_product ? reader.int8_input(1) : reader.weights(1, 2, 0);
   const Dims& filter = reader[weights].shape;
-  const Dims declared = reader.declared().shape;
-  require(filter.size() == 2 && reader[x].count() % filter[1] == 0 && !declared.empty() &&
-              declared.back() == filter[0] &&
-              element_count(declared) / filter[0] == reader[x].count() / filter[1],
+  require(filter.size() == 2 && reader[x].count() % filter[1] == 0, "weights ", filter,
+          " do not fit an input of shape ", reader[x].shape);
+  const int64_t count = reader[x].count() / filter[1] * filter[0];
+  Dims declared = reader[x].shape;
+  if (reader.needs_shape_operand() && !declared.empty()) {
+    declared.back() = filter[0];  // Only keepNumDims leaves an inner size open.
+  } else {
+    declared = reader.declared_shape(count);
+  }
+  require(!declared.empty() && declared.back() == filter[0] && element_count(declared) == count,
           "weights ", filter, " do not lead from ", reader[x].shape, " to ", declared);
 
   const ValueId rows = reader.reshape(x, {reader[x].count() / filter[1], filter[1]});

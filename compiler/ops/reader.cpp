@@ -17,7 +17,20 @@ namespace {
   }
   require(opcode != "CUSTOM:NeutronGraph",
           "it holds NXP's microcode, which runs only on the NPU; load the unconverted model");
+  require(opcode != "FILL" && opcode != "REDUCE_PROD" && opcode != "RANGE",
+          "this operator is not supported; converting with a fixed batch size usually removes it");
   refuse("this operator is not supported");
+}
+
+bool is_open(const TensorRecord& tensor, size_t axis) {
+  return axis < tensor.shape_signature.size() && tensor.shape_signature[axis] == -1;
+}
+
+bool has_open_inner_size(const ModelRecord& model, const OperatorRecord& record) {
+  const int64_t index = record.outputs.empty() ? -1 : record.outputs[0];
+  if (index < 0 || index >= std::ssize(model.tensors)) return false;
+  const Dims& signature = model.tensors[index].shape_signature;
+  return signature.size() > 1 && std::count(signature.begin() + 1, signature.end(), -1) > 0;
 }
 
 // Which operators the outputs depend on. One without outputs has some other effect, so it counts.
@@ -35,8 +48,10 @@ std::vector<bool> find_live_operators(const ModelRecord& model) {
               });
     if (!live[i]) continue;
     const Builtin* builtin = find_builtin(record.opcode);
+    const int unread =
+        builtin == nullptr || has_open_inner_size(model, record) ? -1 : builtin->shape_operand;
     for (int position = 0; position < std::ssize(record.inputs); ++position) {
-      if (builtin != nullptr && position == builtin->shape_operand) continue;
+      if (position == unread) continue;
       if (exists(record.inputs[position])) needed[record.inputs[position]] = true;
     }
   }
@@ -99,6 +114,14 @@ std::string describe_operator(const ModelRecord& model, int32_t index) {
 
 std::string describe_value(const Value& value) {
   return join({"tensor '", value.name, "' is ", value.type, " ", value.shape});
+}
+
+Dims with_size_inferred(Dims shape, int64_t count) {
+  const auto open = std::ranges::find(shape, -1);
+  if (open != shape.end()) *open = 1;
+  check_shape(shape, ElementType::kInt8);
+  if (open != shape.end()) *open = std::max<int64_t>(count / element_count(shape), 1);
+  return shape;
 }
 
 void require_int8(const Value& value) {
@@ -252,9 +275,29 @@ Value Reader::declared(size_t position) const {
   return describe(record().outputs[position]);
 }
 
+Dims Reader::declared_shape(int64_t count) const {
+  Dims shape = declared().shape;
+  if (element_count(shape) == count) return shape;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (is_open(model_.tensors[record().outputs[0]], axis)) shape[axis] = -1;
+  }
+  require(std::ranges::count(shape, -1) <= 1, "the output's shape ", shape, " is not known");
+  return with_size_inferred(std::move(shape), count);
+}
+
+bool Reader::needs_shape_operand() const {
+  return has_open_inner_size(model_, record());
+}
+
 void Reader::bind(ValueId x, size_t position) {
   Value output = declared(position);
   const Value& computed = graph[x];
+  for (size_t axis = 0; axis < std::min(output.shape.size(), computed.shape.size()); ++axis) {
+    if (is_open(model_.tensors[record().outputs[position]], axis) &&
+        output.channel_scales.empty()) {
+      output.shape[axis] = computed.shape[axis];
+    }
+  }
   if (output.type != computed.type || output.shape != computed.shape) {
     refuse(describe_value(output), ", but the operator gives ", computed.type, " ", computed.shape);
   }

@@ -45,7 +45,11 @@ class Reader : public Composer {
 
   // The output as the file declares it.
   Value declared(size_t position = 0) const;
-  // Makes `x`, which must have the declared type and shape, the output.
+  // Its shape, in which an open size is what it takes to hold `count` elements.
+  Dims declared_shape(int64_t count) const;
+  // Whether sizes after the first are open, so that the builtin's `shape_operand` has to be read.
+  bool needs_shape_operand() const;
+  // Makes `x`, which must have the declared type and shape but for open sizes, the output.
   void bind(ValueId x, size_t position = 0);
   // Appends an operator whose int8 output has `shape`, with the fused activation of the options.
   void compute(Attributes attributes, std::vector<ValueId> inputs, const Dims& shape);
@@ -62,6 +66,9 @@ class Reader : public Composer {
   ValueId first_unbound_ = 0;  // Values from here on are new, and no tensor's yet.
 };
 
+// `shape` with its first -1 replaced by what it takes to hold `count` elements.
+Dims with_size_inferred(Dims shape, int64_t count);
+
 // Refuses all but int8 with one valid scale.
 void require_int8(const Value& value);
 // "tensor 'name' is int8 [1, 8]"
@@ -70,8 +77,8 @@ std::string describe_value(const Value& value);
 struct Builtin {
   std::string_view opcode;
   void (*read)(Reader&);
-  // An input that only restates the output's shape. Converters compute it from SHAPE when the batch
-  // size is open; it is never read, and neither are the operators that lead to it.
+  // An input that restates the output's shape. Converters compute it from SHAPE when the batch size
+  // is open. If no other size is, it is not read, and neither are the operators that lead to it.
   int shape_operand = -1;
 };
 

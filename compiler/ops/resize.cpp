@@ -51,11 +51,14 @@ void read_resize(Reader& reader) {
   require(Kind == op::Resize::kNearest || !resize.align_corners || !resize.half_pixel_centers,
           "alignCorners and halfPixelCenters exclude each other");
   const Dims& in = reader[x].shape;
-  const Dims out = extended(reader.declared().shape, 4);
+  const Dims declared = extended(reader.declared().shape, 4);
+  const Dims size =
+      reader.needs_shape_operand() ? reader.integers(1, 2) : Dims{declared[1], declared[2]};
+  check_shape(size, ElementType::kInt8);
   constexpr int64_t kMaxSide = 1 << 20;  // Each output row and column takes a Tap.
-  require(out[1] <= kMaxSide && out[2] <= kMaxSide, "the output is ", out[1], " by ", out[2],
+  require(size[0] <= kMaxSide && size[1] <= kMaxSide, "the output is ", size[0], " by ", size[1],
           "; the limit is ", kMaxSide, " each way");
-  reader.compute(resize, {x}, {in[0], out[1], out[2], in[3]});
+  reader.compute(resize, {x}, {in[0], size[0], size[1], in[3]});
 }
 
 // Positions have ten fractional bits.

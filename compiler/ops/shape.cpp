@@ -116,7 +116,12 @@ namespace {
 
 // RESHAPE, SQUEEZE and EXPAND_DIMS. As in TFLite Micro, the output's own shape is the authority.
 void read_reshape(Reader& reader) {
-  reader.bind(reader.reshape(reader.input(0), reader.declared().shape));
+  const ValueId x = reader.input(0);
+  const int64_t count = reader[x].count();
+  const bool stated =
+      reader.opcode() == "RESHAPE" && reader.needs_shape_operand() && reader.has_input(1);
+  reader.bind(reader.reshape(
+      x, stated ? with_size_inferred(reader.integers(1), count) : reader.declared_shape(count)));
 }
 
 void read_transpose(Reader& reader) {

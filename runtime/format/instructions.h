@@ -91,6 +91,7 @@ enum class BinaryKind : uint32_t {
   kMinimum,            // min(a, b)
   kPrelu,              // a >= 0 ? a_rescale(a) : result(a * b)
   kSquaredDifference,  // result((a_rescale(a << 7) - b_rescale(b << 7))^2)
+  kDivide,             // result(a / b), with a fixed-point quotient; saturates where b is 0
 };
 
 struct Operand {

@@ -148,7 +148,7 @@ class Checker {
 
   bool binary() const {
     const Binary& b = op_.binary;
-    return b.kind <= BinaryKind::kSquaredDifference &&
+    return b.kind <= BinaryKind::kDivide &&
            (b.kind <= BinaryKind::kSubtract) == (op_.opcode == Opcode::kAdd) &&
            (b.a.broadcast_axes | b.b.broadcast_axes) >> kMaxRank == 0 &&
            sizes(elements(b.shape), elements(b.shape, b.a.broadcast_axes),

@@ -172,6 +172,7 @@ class TensorRecord(TypedDict):
     name: str
     type: str  # A name of the schema's TensorType.
     shape: Sequence[int]
+    shape_signature: Sequence[int]  # Empty, or -1 for each size that is left open.
     scales: Sequence[float]
     zero_points: Sequence[int]
     quantized_dimension: int

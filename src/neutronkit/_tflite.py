@@ -176,6 +176,7 @@ class _Reader:
             "name": self._text(tensor.Name()),
             "type": _name(schema.TensorType, tensor.Type()),
             "shape": self._list(tensor.ShapeAsNumpy()),
+            "shape_signature": self._list(tensor.ShapeSignatureAsNumpy()),
             "scales": self._list(quantization and quantization.ScaleAsNumpy()),
             "zero_points": self._list(quantization and quantization.ZeroPointAsNumpy()),
             "quantized_dimension": quantization.QuantizedDimension() if quantization else 0,
@@ -249,6 +250,7 @@ def _tensor_table(tensor: "TensorRecord", buffer_index: int) -> Any:
         name=tensor["name"],
         type=getattr(schema.TensorType, tensor["type"]),
         shape=list(tensor["shape"]),
+        shapeSignature=list(tensor["shape_signature"]) or None,
         buffer=buffer_index,
         isVariable=tensor["is_variable"],
     )

@@ -5,25 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from numpy.testing import assert_array_equal
-from support.builtin_cases import CASES, random_model
+from support.builtin_cases import CASES, quantization, random_model
+from support.litert import run_litert_reference
 from support.tflite_builder import TfliteBuilder
 from support.tflm import TfliteMicro
 
 import neutronkit as nk
 from neutronkit import _core
-
-
-def run_litert_reference(contents, inputs):
-    interpreter = Interpreter(
-        model_content=contents, experimental_op_resolver_type=OpResolverType.BUILTIN_REF
-    )
-    interpreter.allocate_tensors()
-    for details, array in zip(interpreter.get_input_details(), inputs, strict=True):
-        interpreter.set_tensor(details["index"], array)
-    interpreter.invoke()
-    return [interpreter.get_tensor(d["index"]) for d in interpreter.get_output_details()]
 
 
 def check_case(name, seed):
@@ -70,6 +59,26 @@ def test_a_function_with_no_int8_kernel_is_the_rounded_true_value(opcode):
     assert (
         np.abs(result - np.clip(function((stored + 128) / 64) / 0.07 - 60, -128, 127)).max() < 0.501
     )
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_division_of_every_pair_of_bytes(seed, isa):
+    rng, b = np.random.default_rng(seed), TfliteBuilder(round_scales=seed % 2 == 1)
+    x, y = (b.input((256, 256), quantization(rng)) for _ in range(2))
+    z = b.op("DIV", [x, y], None, (x.scale / y.scale / rng.uniform(2, 900), seed * 20 - 128))
+    contents, (rows, columns) = b.finish(z), np.mgrid[-128:128, -128:128].astype(np.int8)
+    (result,) = nk.load(contents).run(rows, columns)
+
+    top, bottom = rows - np.float64(x.zero_point), columns - np.float64(y.zero_point)
+    with np.errstate(all="ignore"):
+        steps = np.nan_to_num(top * x.scale / (bottom * y.scale)) / z.scale
+    assert np.abs(result - np.clip(steps + z.zero_point, -128, 127)).max() < 0.501
+    # TFLite Micro's result is undefined for a divisor of 0, and for quotients far below a step.
+    defined = (bottom != 0) & (np.abs(steps) >= 0.5)
+    (expected,) = TfliteMicro(contents).run(
+        np.where(defined, rows, rows[defined][0]), np.where(defined, columns, columns[defined][0])
+    )
+    assert_array_equal(result[defined], expected[defined])
 
 
 def test_concatenation_of_more_inputs_than_tflite_micro_takes(rng):

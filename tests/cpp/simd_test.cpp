@@ -118,9 +118,9 @@ TEST_P(Simd, Reductions) {
 }
 
 TEST_P(Simd, BroadcastingBinaries) {
-  constexpr int32_t kResultExponents[] = {-19, -19, -7, 0, 0, -6, -20};
+  constexpr int32_t kResultExponents[] = {-19, -19, -7, 0, 0, -6, -20, 5};
   for (int trial = 0; trial < 2 * kTrials; ++trial) {
-    const int32_t kind = trial % 7;
+    const int32_t kind = trial % 8;
     Instruction op = make(kind < 2 ? Opcode::kAdd : Opcode::kBinary);
     Binary& b = op.binary;
     b.kind = static_cast<BinaryKind>(kind);

@@ -114,7 +114,7 @@ class Generator {
 
   void binary(Opcode opcode) {
     const auto kind = static_cast<BinaryKind>(opcode == Opcode::kAdd ? choices_.between(0, 1)
-                                                                     : choices_.between(2, 6));
+                                                                     : choices_.between(2, 7));
     Binary op{kind,
               {1, 1, image_.batch, image_.height, image_.width, image_.channels},
               {0, int8(), rescale()},

@@ -229,7 +229,7 @@ def float_island(opcode, b, rng):
     return y, b.op("QUANTIZE", [y], None, quantization(rng), "int8")
 
 
-@case("DIV", judge="litert")
+@case("DIV-float", judge="litert")
 def float_division(opcode, b, rng):
     y = b.op("DEQUANTIZE", [b.input((256,), quantization(rng))], dtype="float32")
     return b.op("QUANTIZE", [b.op(opcode, [y, np.float32([1.7])])], None, quantization(rng), "int8")

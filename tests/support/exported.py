@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from ai_edge_litert.schema_py_generated import BuiltinOperator, Model
 from executorch.exir.lowered_backend_module import get_lowered_submodules
 from torch import nn
@@ -19,6 +18,7 @@ from neutronkit._lowering.build import lower_partition, lower_steps
 from neutronkit._lowering.qdq import Constants, input_of, is_dequantize
 from neutronkit._lowering.steps import find_step, starts_step
 from neutronkit._sources import refusals_of, source_of
+from support.litert import run_litert_reference
 from support.tflm import run_tflite_micro
 
 _OPCODES = {code: name for name, code in vars(BuiltinOperator).items() if name.isupper()}
@@ -148,16 +148,7 @@ def run_reference(tflite, *inputs):
     """TFLite Micro, or LiteRT's reference kernels for an operator that it lacks."""
     if _NOT_IN_TFLITE_MICRO.isdisjoint(opcodes(tflite)):
         return run_tflite_micro(tflite, *inputs)
-    interpreter = Interpreter(
-        model_content=tflite, experimental_op_resolver_type=OpResolverType.BUILTIN_REF
-    )
-    interpreter.allocate_tensors()
-    for details, array in zip(interpreter.get_input_details(), inputs, strict=True):
-        interpreter.set_tensor(details["index"], array)
-    interpreter.invoke()
-    return [
-        interpreter.get_tensor(details["index"]) for details in interpreter.get_output_details()
-    ]
+    return run_litert_reference(tflite, inputs)
 
 
 def check_partitions(exported, rng, within=1):

@@ -57,6 +57,7 @@ def damage_records(rng, contents):
         match rng.integers(9):
             case 0:
                 change(tensor["shape"], _EXTREMES)
+                tensor["shape_signature"] = [pick([-1, 1, 1]) for _ in tensor["shape"]]
             case 1:
                 change(tensor["scales"], [0, -1, 1e-44, 1e-20, 1e-7, 1e7, 3e38, np.inf, np.nan])
             case 2:

@@ -53,6 +53,7 @@ class TfliteBuilder:
                 "name": f"t{index}",
                 "type": dtype.upper(),
                 "shape": shape,
+                "shape_signature": [],
                 "scales": scales,
                 "zero_points": [zero_point] * len(scales),
                 "quantized_dimension": axis,
@@ -98,6 +99,13 @@ class TfliteBuilder:
             quantization = first.quantization
         output = self.tensor(first.shape if shape is None else shape, quantization, dtype)
         return self.add(opcode, inputs, [output], **options)[0]
+
+    def leave_open(self, x, *axes):
+        """As converters do with whatever follows from an open batch size."""
+        record = self.model["tensors"][x.index]
+        record["shape_signature"] = [-1 if i in axes else n for i, n in enumerate(x.shape)]
+        record["shape"] = [1 if i in axes else n for i, n in enumerate(x.shape)]
+        return x
 
     def weighted(self, rng, x, shape, *, axis=0, per_channel=True):
         """Random weights and bias, and an output quantization that few results saturate."""

@@ -3,6 +3,7 @@
 
 #include "runtime/kernels/fixed_point.h"
 #include "runtime/kernels/odometer.h"
+#include "runtime/kernels/reciprocal.h"
 #include "runtime/kernels/scalar/scalar.h"
 
 namespace neutronkit::scalar {
@@ -10,6 +11,22 @@ namespace {
 
 int32_t wrapping_multiply(int32_t a, int32_t b) {
   return static_cast<int32_t>(int64_t{a} * b);
+}
+
+// Both operands are shifted up as far as they go, and the rescale takes that back.
+int32_t divide(int32_t a, int32_t b, Rescale result) {
+  if (a == 0) return 0;
+  if (b < 0) a = -a, b = -b;
+  const int a_room = __builtin_clrsb(a);
+  const int b_room = __builtin_clrsb(b);
+  const int right = a_room + 30 - b_room - result.shift;
+  if (b == 0 || right < 0) return a * 256;
+  const uint32_t fraction = (static_cast<uint32_t>(b) << (b_room + 1)) - (1U << 31);
+  const int32_t quotient = multiply_q31(static_cast<int32_t>(static_cast<uint32_t>(a) << a_room),
+                                        one_over_one_plus(static_cast<int32_t>(fraction)));
+  const int32_t steps =
+      rounding_shift(multiply_q31(quotient, result.multiplier), std::min(right, 62));
+  return std::clamp<int32_t>(steps, -256, 256);
 }
 
 int32_t combine(const Binary& op, int32_t a, int32_t b) {
@@ -31,6 +48,8 @@ int32_t combine(const Binary& op, int32_t a, int32_t b) {
       return std::min(a, b);
     case BinaryKind::kPrelu:
       return a >= 0 ? apply(op.a.rescale, a) : apply(op.result, a * b);
+    case BinaryKind::kDivide:
+      return divide(a, b, op.result);
     case BinaryKind::kSquaredDifference:
       break;
   }

@@ -1,5 +1,6 @@
 // Element-wise operators of two inputs, with broadcasting.
 #include "runtime/kernels/odometer.h"
+#include "runtime/kernels/scalar/scalar.h"
 #include "runtime/kernels/simd/vectors.h"
 
 namespace NK_SIMD_NAMESPACE {
@@ -132,6 +133,8 @@ NK_SIMD_KERNEL binary(const Instruction& instruction, const Buffers& buffers) {
         const U32 gap = difference(a, b, 1 << 7);
         return result(as<I32>(gap * gap));
       });
+    case BinaryKind::kDivide:
+      return scalar::binary(instruction, buffers);
   }
 }
 

@@ -33,7 +33,7 @@ _CODE_BYTES = {
     ("average_pool",): 1090,
     ("add",): 680,
     ("binary",): 460,
-    ("add", "binary"): 1490,
+    ("add", "binary"): 1820,
     ("table",): 50,
     ("copy",): 240,
     ("reduce",): 350,

@@ -112,6 +112,7 @@ def _raw(name: str, nbytes: int, buffer: int) -> "TensorRecord":
         "name": name,
         "type": "UINT8",
         "shape": [nbytes],
+        "shape_signature": [],
         "scales": [],
         "zero_points": [],
         "quantized_dimension": 0,

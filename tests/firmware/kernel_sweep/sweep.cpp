@@ -143,7 +143,7 @@ Case pool(Random& random) {
 Case binary(Random& random) {
   Case made;
   Binary& op = made.instruction.binary;
-  op.kind = static_cast<BinaryKind>(random.among({0, 0, 1, 2, 2, 3, 5}));
+  op.kind = static_cast<BinaryKind>(random.among({0, 0, 1, 2, 2, 3, 5, 7}));
   const bool adds = op.kind <= BinaryKind::kSubtract;
   made.instruction.opcode = adds ? Opcode::kAdd : Opcode::kBinary;
   for (Operand* operand : {&op.a, &op.b}) {
