@@ -5,11 +5,14 @@
 #include <executorch/extension/data_loader/buffer_data_loader.h>
 #include <executorch/extension/module/module.h>
 #include <executorch/extension/tensor/tensor_ptr.h>
+#include <executorch/runtime/backend/interface.h>
+#include <executorch/runtime/kernel/operator_registry.h>
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/variant.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstring>
 #include <stdexcept>
@@ -153,9 +156,21 @@ class PteMethod final : public Engine {
   mutable std::unique_ptr<Session> first_;  // Loaded to check the method; guarded by the GIL.
 };
 
+bool has_kernel(const std::string& name) {
+  const auto kernels = et::get_registered_kernels();
+  return std::any_of(kernels.begin(), kernels.end(),
+                     [&](const auto& kernel) { return name == kernel.name_; });
+}
+
+bool has_backend(const std::string& name) {
+  return et::get_backend_class(name.c_str()) != nullptr;
+}
+
 }  // namespace
 
 void bind_pte(nb::module_& module) {
+  module.def("has_kernel", has_kernel, "name"_a);
+  module.def("has_backend", has_backend, "name"_a);
   nb::class_<PteMethod, Engine>(module, "PteMethod")
       .def(nb::init<const nb::bytes&, std::string, Fixed>(), "file"_a, "name"_a, "fixed"_a);
 }

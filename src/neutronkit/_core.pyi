@@ -252,6 +252,9 @@ class PteMethod(Engine):
         self, file: bytes, name: str, fixed: dict[int, bool | int | float | str]
     ) -> None: ...
 
+def has_kernel(name: str) -> bool: ...
+def has_backend(name: str) -> bool: ...
+
 # bindings/caller.cpp
 
 _Form: TypeAlias = tuple[np.dtype[Any], Sequence[int], Sequence[int]]

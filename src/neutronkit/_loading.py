@@ -105,7 +105,7 @@ def _load_pte(contents: bytes, name: str | None) -> Model:
     try:
         engine = _core.PteMethod(contents, method.name, fixed)
     except Error:
-        _explain_partitions(method)
+        _explain_failure(method)
         raise
     reload = functools.partial(load, contents, name)
     return Model(engine, inputs, outputs, stateful=_has_state(method), reload=reload)
@@ -149,9 +149,16 @@ def _prepare_runtime(method: _pte.Method) -> None:
         _native.load_library("executorch_kernels_optimized")
 
 
-def _explain_partitions(method: _pte.Method) -> None:
-    """Raise the verifier's reason if a partition is at fault: ExecuTorch passes on a code only."""
+def _explain_failure(method: _pte.Method) -> None:
+    """Raise the reason why a method does not load, if it is known: ExecuTorch gives only a code."""
+    if missing := [name for name in method.operators if not _core.has_kernel(name)]:
+        raise Error(
+            f"ExecuTorch has no CPU kernel for {', '.join(missing)}; "
+            "change the model, or register one in your application"
+        )
     for delegate in method.delegates:
+        if not _core.has_backend(delegate.backend):
+            raise Error(f"the file needs the backend {delegate.backend!r}, which is not loaded")
         if delegate.backend == _pte.BACKEND_ID:
             payload = _core.parse_payload(bytes(delegate.payload))
             _core.Simulator(payload.microcode, payload.weights, "scalar")

@@ -109,6 +109,12 @@ class Stream(nn.Module):
         return {"scores": self.conv(frames).flatten(1).softmax(1), "x": x}
 
 
+def test_an_operator_that_executorch_cannot_run_is_named():
+    model = nn.Sequential(nn.Conv2d(3, 4, 1), nn.LocalResponseNorm(2))
+    _, messages = exported(model, torch.randn(8, 3, 4, 4))
+    assert any("no CPU kernel for aten::avg_pool3d.out;" in message for message in messages)
+
+
 def test_a_sound_model_with_state_passes_and_keeps_its_start():
     result, messages = exported(Stream(), torch.randn(16, 2, 1))
     report = json.loads(json.dumps(result.report.to_dict(), allow_nan=False))

@@ -38,6 +38,11 @@ def test_the_delegates_reason_reaches_the_exception(kept, monkeypatch):
         load(data)
 
 
+def test_a_backend_that_is_not_loaded_is_named(kept):
+    with pytest.raises(nk.Error, match="needs the backend 'AnotherBackend'"):
+        nk.load(kept.path.read_bytes().replace(b"NeutronBackend", b"AnotherBackend"))
+
+
 def test_bad_payloads_are_errors_in_python():
     with pytest.raises(nk.Error, match="ends within its headers"):
         _core.parse_payload(b"")
