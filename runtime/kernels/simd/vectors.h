@@ -176,8 +176,10 @@ inline void store_bytes(void* to, I8 bytes, int32_t count) {
   store_part(to, bytes, count);
 }
 
+// Channels mostly come in eights, and any other part takes a slow way through memory.
 inline I16 load_shorts(const int8_t* from, int32_t count) {
-  return as<I16>(_mm256_cvtepi8_epi16(load_part<__m128i>(from, count)));
+  const __m128i bytes = count == 8 ? _mm_loadu_si64(from) : load_part<__m128i>(from, count);
+  return as<I16>(_mm256_cvtepi8_epi16(bytes));
 }
 
 inline I32 load_lanes(const int8_t* from, int32_t count) {
