@@ -104,6 +104,15 @@ def test_inspect_and_profile_count_macs_and_bytes(cli, tflite):
     assert all(0 < layer["seconds"] < 1 for layer in layers)
 
 
+def test_a_layer_is_named_after_its_last_operation(cli, rng, tmp_path):
+    builder = TfliteBuilder()
+    y = builder.conv(rng, builder.input((1, 4, 4, 3), (0.1, 0)), 8)
+    builder.model["tensors"][y.index]["name"] = "net/relu/Relu;net/conv/BiasAdd;net/conv/Conv2D"
+    (path := tmp_path / "fused.tflite").write_bytes(builder.finish(y))
+    (layer,) = cli("profile", path, "--runs", 1, "--json").json["layers"]
+    assert layer["name"] == "net/relu/Relu"
+
+
 def test_a_budget_fails_from_one_byte_over(cli, tflite):
     needs = cli("inspect", tflite, "--json").json
     for option, need in (("--max-ram", needs["ram_bytes"]), ("--max-flash", needs["flash_bytes"])):

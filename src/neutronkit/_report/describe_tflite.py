@@ -39,7 +39,7 @@ def _describe_plain(data: bytes) -> Description:
     inputs, outputs = tflite_infos(converted)
     ports = [_buffer(index, info) for index, info in enumerate(inputs + outputs)]
     layers = [
-        Layer(layer.output.name or layer.kind, layer.kind, layer.macs, layer.nbytes)
+        Layer(_last_name(layer.output.name) or layer.kind, layer.kind, layer.macs, layer.nbytes)
         for layer in converted.layers
     ]
     microcode, weights = converted.microcode, converted.weights
@@ -77,7 +77,8 @@ def _describe_converted(data: bytes, model: "ModelRecord") -> Description:
             partitions.append(Partition(None, None, microcode, weights, _scratch(microcode)))
             steps.append(Step(f"partition {number}", "NeutronGraph", number, reads, writes))
             continue
-        name, kind = model["tensors"][operator["outputs"][0]]["name"], operator["opcode"]
+        name = _last_name(model["tensors"][operator["outputs"][0]]["name"])
+        kind = operator["opcode"]
         steps.append(step := Step(name, kind, None, reads, writes))
         if not step.is_boundary:
             fallbacks.append(Fallback(name, "", kind, _LEFT_BY_NXP, "", 0, step.output_bytes))
@@ -111,6 +112,11 @@ def _info(model: "ModelRecord", index: int) -> TensorInfo:
     )
     dtype = np.dtype(tensor["type"].lower())
     return TensorInfo(tensor["name"], shape, dtype, tuple(range(len(shape))), scale, zero_point)
+
+
+def _last_name(tensor_name: str) -> str:
+    """TensorFlow lists all that went into a tensor, starting with the last operation."""
+    return tensor_name.partition(";")[0]
 
 
 def _buffer(index: int, info: TensorInfo) -> Buffer:
