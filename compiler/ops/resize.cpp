@@ -14,10 +14,18 @@ ValueId build::resize(Composer& c, op::Resize::Kind kind, ValueId x, const Dims&
   const Pair out = checked_pair("the output size", size, 1, INT32_MAX);
   const Dims shape{in.shape[0], out[0], out[1], in.shape[1]};
   const int64_t corner = align_corners ? 1 : 0;
-  for (const int axis : {0, 1}) {
+  const auto suits_target = [&](int axis) {
     const int64_t from = in.shape[2 + axis] - corner;
     const int64_t to = out[axis] - corner;
-    limit(to == from || to == 2 * from || to == 4 * from || to == 8 * from,
+    return to == from || to == 2 * from || to == 4 * from || to == 8 * from;
+  };
+  for (const int axis : {0, 1}) {
+    if (in.shape[2 + axis] == 1 && !suits_target(axis)) {
+      Dims repeated = in.shape;
+      repeated[2 + axis] = out[axis];
+      return resize(c, kind, expand(c, x, repeated), size, align_corners);
+    }
+    limit(suits_target(axis),
           align_corners ? "Use align_corners=False with a factor of 2, 4 or 8."
                         : "Use a factor of 2, 4 or 8, several times if need be.",
           "it resizes ", in.shape[2 + axis], " to ", out[axis],
@@ -122,8 +130,8 @@ Family resize_family() {
       {{"RESIZE_BILINEAR", read_resize<op::Resize::kBilinear>, 1},
        {"RESIZE_NEAREST_NEIGHBOR", read_resize<op::Resize::kNearest>, 1}},
       {{"resize",
-        "Height and width each grow by a factor of 1, 2, 4 or 8; with align_corners, the factor is "
-        "that between the sizes less one."}},
+        "Height and width each grow by a factor of 1, 2, 4 or 8, or from 1 to any size; with "
+        "align_corners, the factor is that between the sizes less one."}},
   };
 }
 

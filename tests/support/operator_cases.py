@@ -146,6 +146,12 @@ def pools():
         "nearest_exact": layer(nn.Upsample(scale_factor=2, mode="nearest-exact")),
         "nearest_1d": layer(nn.Upsample(scale_factor=2), SIGNAL),
         "bilinear": layer(nn.Upsample(size=(14, 12), mode="bilinear")),
+        "pooled_and_spread": Case(
+            lambda x: x + F.interpolate(x.mean((2, 3), True), x.shape[2:], mode="bilinear"), IMAGE
+        ),
+        "bilinear_from_one_row": layer(
+            nn.Upsample(size=(5, 11), mode="bilinear", align_corners=True), (1, 4, 1, 6)
+        ),
         "bilinear_corners": layer(nn.Upsample(size=(13, 21), mode="bilinear", align_corners=True)),
         "mean": Case(lambda x: (x + 2).mean((-1, 1), keepdim=True), IMAGE),
         "mean_of_many": Case(lambda x: (x + 5).mean((-2, -1)), (1, 256, 400)),
