@@ -9,14 +9,14 @@ export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
 TEST_PACKAGES := libgtest-dev qemu-system-arm gcc-arm-none-eabi libnewlib-arm-none-eabi \
 	libstdc++-arm-none-eabi-newlib
-EXECUTORCH = $(wildcard $(CURDIR)/.venv/lib/python*/site-packages/executorch)
+EXECUTORCH = $(CURDIR)/$(wildcard .venv/lib/python*/site-packages/executorch)
 PYTEST := OMP_NUM_THREADS=1 .venv/bin/pytest -n $(JOBS) --dist loadfile
 
 # $(call install,<uv sync's flags>,<ON to build the C++ tests too>) builds the wheel in build/dev,
 # where the next build picks up, and installs it into .venv.
 define install
-$(UV) sync --python $(PYTHON) --no-install-project --inexact $(1)
-$(UV) pip install --python .venv --no-deps --no-build-isolation --reinstall-package neutronkit . \
+"$(UV)" sync --python "$(PYTHON)" --no-install-project --inexact $(1)
+"$(UV)" pip install --python .venv --no-deps --no-build-isolation --reinstall-package neutronkit . \
 	-C build-dir=build/dev -C cmake.define.NEUTRONKIT_BUILD_TESTS=$(2) \
 	-C cmake.define.CMAKE_EXPORT_COMPILE_COMMANDS=ON
 endef
