@@ -81,6 +81,20 @@ def test_division_of_every_pair_of_bytes(seed, isa):
     assert_array_equal(result[defined], expected[defined])
 
 
+@pytest.mark.parametrize(
+    "pair", [(64, 64), (65, 64), (127, 127), (-64, -64), (-65, -64), (127, -127)]
+)
+def test_products_at_the_edge_of_int16_are_summed_whole(pair, isa):
+    """AVX2's multiplication of bytes saturates each sum of two."""
+    b = TfliteBuilder()
+    weights = np.zeros((32, 4), np.int8)
+    weights[5, :2] = pair
+    bias = np.int32(7 - 255 * weights.sum(1))
+    inputs = [b.input((1, 4), (1, -128)), b.constant(weights, (1, 0)), b.constant(bias, (1, 0))]
+    model = nk.load(b.finish(b.op("FULLY_CONNECTED", inputs, (1, 32), (1, 0))))
+    assert model.run(np.full((1, 4), 127, np.int8))[0].tolist() == [[7] * 32]
+
+
 def test_concatenation_of_more_inputs_than_tflite_micro_takes(rng):
     b = TfliteBuilder()
     parts = [b.input((2, size), (0.1, 0)) for size in range(1, 15)]

@@ -1,6 +1,7 @@
 #include "runtime/kernels/x86/dense_layer.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "runtime/kernels/x86/padding.h"
 
@@ -19,6 +20,25 @@ void drop_empty_steps(std::vector<int32_t>& steps, std::vector<int8_t>& weights)
   }
   steps.resize(std::max<size_t>(kept, 1));
   weights.resize(steps.size() * step_bytes);
+}
+
+// A step in which two neighbouring products might not fit int16 becomes two, of half the weights.
+void halve_large_steps(std::vector<int32_t>& steps, std::vector<int8_t>& weights) {
+  const size_t count = steps.size();
+  const size_t step_bytes = weights.size() / count;
+  for (size_t step = 0; step < count; ++step) {
+    const size_t first = step * step_bytes;
+    bool fits = true;
+    for (size_t i = first; i < first + step_bytes; i += 2) {
+      fits &= std::abs(weights[i] + weights[i + 1]) <= 128;
+    }
+    if (fits) continue;
+    steps.push_back(steps[step]);
+    for (size_t i = first; i < first + step_bytes; ++i) {
+      weights.push_back(static_cast<int8_t>(weights[i] / 2));
+      weights[i] = static_cast<int8_t>(weights[i] - weights.back());
+    }
+  }
 }
 
 // From [step][channel][8] to the two vectors a step of DenseKind::kPaired.
@@ -142,6 +162,7 @@ DenseLayer::Group::Group(const Target& target, const Convolution& conv, const Fo
   std::vector<int8_t> weights =
       folded.weights(first, end, gathered ? channels : shape.room, steps, shape.step_bytes);
   drop_empty_steps(steps, weights);
+  if (target.wide_weights && !shape.weights.wide) halve_large_steps(steps, weights);
   step_count = steps.size();
   if (gathered) steps = runs_of(steps, lanes * 4 - (tiling.fold - 1) * folded.window_stride());
   steps.push_back(-1);

@@ -19,7 +19,8 @@ double tile_cycles(const Target& target, DenseKind kind, const GroupShape& shape
   const double gathers = kind == DenseKind::kGathered ? rows + 1 : 0;
   const double loads =
       ((gathers > 0 ? rows * 0.6 : rows) + vectors) * (target.lanes > 8 ? 0.9 : 0.5);
-  double step = target.wide_weights ? ((shape.weights.wide ? 4 : 7) * sums + 2 * rows) / 3
+  const double operations = shape.weights.wide ? 4 : 6;  // Without VNNI; 6 if a step is halved.
+  double step = target.wide_weights ? (operations * sums + 2 * rows) / 3
                                     : std::max({(sums + gathers) / 2, loads, kDotLatency});
   const double step_weight_bytes = vectors * shape.weights.vector_bytes();
   if (steps * step_weight_bytes > kCachedWeightBytes) {

@@ -174,7 +174,8 @@ struct SplitJob {
 struct Target {
   int lanes;
   // Each vector of weights is stored as two of 16-bit words: its even bytes, then its odd ones.
-  // A broadcast tile of one row uses each weight once, and so still takes bytes.
+  // A broadcast tile of one row uses each weight once, and so still takes bytes, of which each two
+  // neighbours must add up to at most 128 in size.
   bool wide_weights;
   // If not, Permutations are ignored, and a mask is the four bytes of a lane rather than a bit for
   // each byte of a vector.

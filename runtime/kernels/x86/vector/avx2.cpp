@@ -34,15 +34,16 @@ struct Avx2 : Ymm<Avx2> {
   }
 };
 
-// Widens the weights as it goes, since fetching twice the bytes would take longer.
+// Multiplies bytes after all, since fetching words would take longer. The packer has seen to it
+// that no pair of products saturates.
 struct Avx2::OneRow : Avx2 {
   using Weights = Vector;
   static constexpr int kWeightBytes = kBytes;
 
   NK_INLINE static Weights weights(const uint8_t* packed) { return load(packed); }
-  NK_INLINE static void dot(Vector& sum, const Operand& operand, Weights weights) {
-    sum = dot_words(sum, operand.even, _mm256_srai_epi16(_mm256_slli_epi16(weights, 8), 8));
-    sum = dot_words(sum, operand.odd, _mm256_srai_epi16(weights, 8));
+  NK_INLINE static Vector operand(Vector bytes) { return bytes; }
+  NK_INLINE static void dot(Vector& sum, Vector operand, Weights weights) {
+    sum = dot_words(sum, _mm256_maddubs_epi16(operand, weights), splat(0x00010001));
   }
 };
 
