@@ -23,14 +23,17 @@ namespace {
 }
 
 bool is_open(const TensorRecord& tensor, size_t axis) {
-  return axis < tensor.shape_signature.size() && tensor.shape_signature[axis] == -1;
+  return axis < std::min(tensor.shape.size(), tensor.shape_signature.size()) &&
+         tensor.shape_signature[axis] == -1 && tensor.shape[axis] == 1;
 }
 
 bool has_open_inner_size(const ModelRecord& model, const OperatorRecord& record) {
   const int64_t index = record.outputs.empty() ? -1 : record.outputs[0];
   if (index < 0 || index >= std::ssize(model.tensors)) return false;
-  const Dims& signature = model.tensors[index].shape_signature;
-  return signature.size() > 1 && std::count(signature.begin() + 1, signature.end(), -1) > 0;
+  for (int64_t axis = 1; axis < kMaxTensorRank; ++axis) {
+    if (is_open(model.tensors[index], axis)) return true;
+  }
+  return false;
 }
 
 // Which operators the outputs depend on. One without outputs has some other effect, so it counts.

@@ -15,7 +15,7 @@ struct TensorRecord {
   std::string name;
   std::string type;
   Dims shape;
-  Dims shape_signature;  // Empty, or -1 for each open size, whose entry in `shape` is a stand-in.
+  Dims shape_signature;  // Empty, or -1 for each open size, for which `shape` has a 1.
   std::vector<float> scales;
   Dims zero_points;
   int64_t quantized_dimension = 0;
