@@ -140,12 +140,6 @@ void read_batch_matmul(Reader& reader) {
   reader.compute(op::MatMul{}, {spread(a), spread(b)}, shape);
 }
 
-// With one scale for the weights, TFLite Micro multiplies it by the input's in float32.
-Rescale product_rescale(const Emitter& emitter) {
-  const float product = emitter.input(0).quantization.scale * emitter.input(1).quantization.scale;
-  return to_rescale(double{product} / emitter.output().quantization.scale);
-}
-
 }  // namespace
 
 template <>
@@ -155,10 +149,9 @@ void emit_operator(Emitter& emitter, const op::FullyConnected& /*attributes*/) {
   const int64_t channels = weights.shape[0];
   const int64_t depth = weights.shape[1];
   const int64_t rows = in.count() / depth;
-  const std::vector<Channel> folded = fold_channels(
-      weights.elements<int8_t>(), emitter.input(2), in.quantization.zero_point,
-      weights.channel_scales.empty() ? std::vector(channels, product_rescale(emitter))
-                                     : channel_rescales(in, weights, channels, emitter.output()));
+  const std::vector<Channel> folded =
+      fold_channels(weights.elements<int8_t>(), emitter.input(2), in.quantization.zero_point,
+                    channel_rescales(in, weights, channels, emitter.output()));
 
   // One row of ones is how the builder writes a sum or a mean that changes the scale.
   if (channels == 1 && std::ranges::count(weights.elements<int8_t>(), 1) == depth) {
@@ -199,7 +192,7 @@ void emit_operator(Emitter& emitter, const op::MatMul& /*attributes*/) {
   product.depth = a.shape.back();
   product.a_zero_point = a.quantization.zero_point;
   product.b_zero_point = b.quantization.zero_point;
-  product.rescale = product_rescale(emitter);
+  product.rescale = channel_rescales(a, b, 1, emitter.output()).front();
   product.output = emitter.output_range();
 }
 
