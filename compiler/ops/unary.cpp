@@ -53,6 +53,12 @@ ValueId build::unary(Composer& c, op::Unary function, ValueId x, Quantization ou
       return requantize(c, append_unary(c, function, x, kLogisticOutput), output);
     case Kind::kTanh:
       return requantize(c, append_unary(c, function, x, kTanhOutput), output);
+    case Kind::kHardSwish: {
+      // TFLite's kernel fails if the output is 128 times as fine as the input, as in a dead layer.
+      const Quantization coarse{std::max(output.scale, in.quantization.scale / 127),
+                                output.zero_point};
+      return requantize(c, append_unary(c, function, x, coarse), output);
+    }
     case Kind::kRsqrt:
       // TFLite's kernel fails on a negative input.
       if (in.quantization.zero_point > INT8_MIN) x = clamp(c, x, 0, INFINITY, in.quantization);

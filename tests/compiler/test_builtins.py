@@ -38,6 +38,20 @@ def test_builtin_equals_its_reference_kernel_at_length(name, isa):
         check_case(name, seed)
 
 
+@pytest.mark.parametrize(
+    ("name", "seed"),
+    [
+        ("PRELU", 6583),
+        ("SQUARED_DIFFERENCE", 2135),
+        ("HARD_SWISH", 3578),
+        ("RSQRT", 3218),
+        ("MEAN", 1961),
+    ],
+)
+def test_a_rare_instance_that_tells_a_factor_in_double_from_one_in_float32(name, seed):
+    check_case(name, seed)
+
+
 @pytest.mark.parametrize("depth", [511, 513, 5000])
 def test_softmax_of_many_equal_logits_is_the_rounded_true_value(depth, isa):
     """TFLite Micro aborts on 512 or more."""
@@ -93,6 +107,15 @@ def test_products_at_the_edge_of_int16_are_summed_whole(pair, isa):
     inputs = [b.input((1, 4), (1, -128)), b.constant(weights, (1, 0)), b.constant(bias, (1, 0))]
     model = nk.load(b.finish(b.op("FULLY_CONNECTED", inputs, (1, 32), (1, 0))))
     assert model.run(np.full((1, 4), 127, np.int8))[0].tolist() == [[7] * 32]
+
+
+def test_hardswish_into_a_far_finer_scale_is_the_rounded_true_value():
+    b = TfliteBuilder()
+    y = b.op("HARD_SWISH", [b.input((256,), (0.3, 0))], None, (0.002, 100))
+    stored = np.arange(-128, 128)
+    (result,) = nk.load(b.finish(y)).run(stored.astype(np.int8))
+    true = 0.3 * stored * np.clip(0.3 * stored + 3, 0, 6) / 6
+    assert np.abs(result - np.clip(true / 0.002 + 100, -128, 127)).max() < 0.501
 
 
 def test_concatenation_of_more_inputs_than_tflite_micro_takes(rng):

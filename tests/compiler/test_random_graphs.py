@@ -42,7 +42,8 @@ def check_network(seed):
             assert_array_equal(result, stored[id(node)], f"{channels_last=}", strict=True)
 
 
-@pytest.mark.parametrize("seed", range(200))
+# The last two have a hardswish whose results are all but zero.
+@pytest.mark.parametrize("seed", [*range(200), 8145, 11645])
 def test_random_network_is_exact_and_means_what_pytorch_does(seed):
     check_network(seed)
 

@@ -240,7 +240,7 @@ def softmax(opcode, b, rng):
     x = b.input(
         (*several(rng, 1, 3, between(rng, 0, 3)), between(rng, 1, 300)), quantization(rng, high=20)
     )
-    return b.op(opcode, [x], None, (1 / 256, -128), beta=float(rng.choice([1, 0.5, 2])))
+    return b.op(opcode, [x], None, (1 / 256, -128), beta=float(rng.choice([1, 0.5, 0.7, 2])))
 
 
 @case("LOG_SOFTMAX", "L2_NORMALIZATION")
