@@ -112,8 +112,7 @@ void read_tile(Reader& reader) {
 }
 
 void read_broadcast_to(Reader& reader) {
-  const Dims shape = reader.needs_shape_operand() ? reader.integers(1) : reader.declared().shape;
-  check_shape(shape, ElementType::kInt8);
+  const Dims shape = reader.stated_shape(1);
   reader.bind(reader.broadcast(reader.input(0), shape));
 }
 

@@ -292,6 +292,12 @@ bool Reader::needs_shape_operand() const {
   return has_open_inner_size(model_, record());
 }
 
+Dims Reader::stated_shape(size_t position) {
+  Dims shape = needs_shape_operand() ? integers(position) : declared().shape;
+  check_shape(shape, ElementType::kInt8);
+  return shape;
+}
+
 void Reader::bind(ValueId x, size_t position) {
   Value output = declared(position);
   const Value& computed = graph[x];

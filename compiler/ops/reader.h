@@ -49,6 +49,8 @@ class Reader : public Composer {
   Dims declared_shape(int64_t count) const;
   // Whether sizes after the first are open, so that the builtin's `shape_operand` has to be read.
   bool needs_shape_operand() const;
+  // The output's shape: the declared one or, where that is needed, the input at `position`.
+  Dims stated_shape(size_t position);
   // Makes `x`, which must have the declared type and shape but for open sizes, the output.
   void bind(ValueId x, size_t position = 0);
   // Appends an operator whose int8 output has `shape`, with the fused activation of the options.

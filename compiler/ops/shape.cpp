@@ -114,7 +114,8 @@ void write_operator(Writer& writer, const op::Transpose& transpose) {
 
 namespace {
 
-// RESHAPE, SQUEEZE and EXPAND_DIMS. As in TFLite Micro, the output's own shape is the authority.
+// RESHAPE, SQUEEZE and EXPAND_DIMS. As in TFLite Micro, the output's own shape is the authority,
+// unless it has open sizes.
 void read_reshape(Reader& reader) {
   const ValueId x = reader.input(0);
   const int64_t count = reader[x].count();

@@ -66,8 +66,7 @@ void read_transpose_conv(Reader& reader) {
   const ValueId weights = reader.weights(1, 4, 0);
   const Dims& in = reader[x].shape;
   const Dims& filter = reader[weights].shape;
-  const Dims out = reader.needs_shape_operand() ? reader.integers(0) : reader.declared().shape;
-  check_shape(out, ElementType::kInt8);
+  const Dims out = reader.stated_shape(0);
   require(filter[3] == in[3] && out.size() == 4, "weights ", filter, " do not lead from ", in,
           " to ", out);
 
