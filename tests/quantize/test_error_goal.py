@@ -82,6 +82,31 @@ def test_a_scale_for_each_channel_keeps_a_layer_on_the_npu():
     assert outcome.report["npu_mac_share"] > 0.9
 
 
+def test_state_that_sums_holds_far_beyond_the_calibration():
+    def running_mean(self, x):
+        x = self.step(x)
+        self.total.copy_(self.total + x.sigmoid())
+        self.count.copy_(self.count + (x * 0 + 1))
+        return self.total / self.count
+
+    torch.manual_seed(0)
+    state = {"total": torch.ones(1, 8), "count": torch.ones(1, 8)}
+    model = Function(running_mean, step=nn.Linear(8, 8), **state)
+    outcome = checked(model, normal((1, 8)), runs=2000, error_goal=0.005)
+    assert outcome.errors[0] < 0.005
+    assert {"layer": "total", "dtype": "float32"} in outcome.report["error_goal"]["wide"]
+
+
+def test_errors_at_the_start_of_a_stream_count():
+    def forward(self, x):
+        self.total.copy_(self.total + self.step(x).sigmoid())
+        return self.total.log()
+
+    torch.manual_seed(0)
+    model = Function(forward, step=nn.Linear(8, 8), total=torch.ones(1, 8))
+    assert checked(model, normal((1, 8)), error_goal=0.005).errors[0] < 0.005
+
+
 def test_a_goal_that_int8_meets_widens_nothing():
     outcome = checked(nn.Linear(8, 8), normal((1, 8)), error_goal=0.1)
     assert outcome.report["error_goal"]["wide"] == outcome.report["fallbacks"] == []

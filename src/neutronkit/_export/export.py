@@ -1,7 +1,6 @@
 """`nk.export`: a model and its data in, a finished program out."""
 
 import contextlib
-import copy
 import dataclasses
 import numbers
 import os
@@ -151,7 +150,7 @@ def export_model(
             unconverted.append(repaired.plan)
             repairs = repaired.account
         else:
-            unconverted.append(Plan(Network(GraphModule(module, copy.deepcopy(module.graph)))))
+            unconverted.append(Plan(Network.of_copy(module)))
         return module
 
     activations: Activations = {}

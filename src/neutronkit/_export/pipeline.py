@@ -37,6 +37,7 @@ from neutronkit._quantize.models import private_copy
 from neutronkit._quantize.quantizer import MAKES_LOOPS
 from neutronkit._quantize.repair.account import restored
 from neutronkit._quantize.repair.effort import FAST
+from neutronkit._quantize.repair.levelling import fits, levelled
 from neutronkit._quantize.repair.network import Network
 from neutronkit._quantize.repair.plan import Plan
 from neutronkit._quantize.repair.samples import Reservoir
@@ -146,6 +147,11 @@ def replan(
     network = Network(module)
     if not (method.repairs.kept or method.repairs.wide):
         return Plan(network)
+    if levels := method.repairs.levels:
+        if not fits(network, levels):
+            return None
+        network = levelled(network, levels)
+        module = network.module
     reservoir = Reservoir(module)
     walk = Walk(module, lambda _, value: value)
     for sample in samples:
@@ -155,7 +161,7 @@ def replan(
         reservoir.add(sample, walk.state)
         walk(sample)
     lower_floors(module)
-    fitted = reservoir.take(network, FAST.samples(network, len(samples)))
+    fitted = reservoir.take(network, FAST)
     with torch.no_grad():
         return restored(network, method.activations, method.repairs, fitted)
 

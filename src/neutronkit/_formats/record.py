@@ -127,6 +127,8 @@ class Repairs:
     per_channel: tuple[str, ...] = ()  # The linear layers with a scale for each channel.
     error_goal: float = 0.0  # With 0, there was none.
     wide: tuple[WideTensor, ...] = ()
+    # For the layers that were levelled: the factor of each input channel, likewise.
+    levels: dict[str, tuple[int, ...]] = field(default_factory=dict)
     trade: tuple[TradePoint, ...] = ()  # The first is the file's.
 
     def shortfall(self) -> str | None:

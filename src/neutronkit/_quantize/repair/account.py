@@ -3,21 +3,24 @@
 from collections.abc import Mapping, Sequence
 
 import torch
+from torch.fx import Node
 
 from neutronkit._base.tensors import Quantization
 from neutronkit._formats.record import Repairs, WideTensor
+from neutronkit._fx.graphs import behind_observers
 from neutronkit._fx.origins import source_of
 from neutronkit._quantize.repair.channels import find_channels
 from neutronkit._quantize.repair.effort import FAST
 from neutronkit._quantize.repair.equalize import STEPS_OF_AN_OCTAVE, with_factors
 from neutronkit._quantize.repair.layers import mend_layers
+from neutronkit._quantize.repair.levelling import levelled_layers
 from neutronkit._quantize.repair.network import Network
 from neutronkit._quantize.repair.plan import Grid, Plan
 from neutronkit._quantize.repair.samples import Samples
 from neutronkit._quantize.repair.search import probed
 from neutronkit._quantize.repair.survey import Survey
 
-_PER_CHANNEL = "int8 per channel"
+_PER_CHANNEL, _LEVELLED = "int8 per channel", "levelled int8"
 _ROUNDING, _BIAS_CORRECTION = "rounding", "bias correction"
 
 
@@ -49,17 +52,17 @@ def account_of(
     }
     kept = tuple(kind for kind, is_kept in kinds.items() if is_kept)
     wide = (
-        WideTensor(maker.name, source_of(maker).name, "int16" if plan.grid(x) else "float32")
+        _named(x.all_input_nodes[0], "int16" if plan.grid(x) else "float32")
         for x in filter(plan.is_wide, network.activations)
-        for maker in x.all_input_nodes
     )
-    adapters = (
-        WideTensor(maker.name, source_of(maker).name, _PER_CHANNEL)
-        for x in plan.adapters
-        for maker in x.all_input_nodes
-    )
+    adapters = [_named(x.all_input_nodes[0], _PER_CHANNEL) for x in plan.adapters]
+    adapters += [_named(x.node, _LEVELLED) for x in levelled_layers(network)]
     errors = tuple(before), tuple(after)
     return Repairs(samples, kept, *errors, steps, tuple(per_channel), wide=(*adapters, *wide))
+
+
+def _named(maker: Node, dtype: str) -> WideTensor:
+    return WideTensor(maker.name, source_of(behind_observers(maker)).name, dtype)
 
 
 def restored(
@@ -88,7 +91,7 @@ def restored(
         for name, x in by_name.items()
         if name in activations
     }
-    wider = (by_name[each.node] for each in repairs.wide if each.dtype != _PER_CHANNEL)
+    wider = (by_name[each.node] for each in repairs.wide if each.dtype in ("int16", "float32"))
     wide = dict.fromkeys(network.observers[x] for x in wider)
     plan = with_factors(Plan.calibrated(network).changed(grids=grids, wide=wide), channels, steps)
     finer = (layer for node, layer in network.layers.items() if node.name in repairs.per_channel)

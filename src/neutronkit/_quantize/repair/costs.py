@@ -12,7 +12,8 @@ from neutronkit._base import timing
 from neutronkit._fx.nodes import is_tensor, result_of
 from neutronkit._fx.origins import fusion_of, operator_name
 from neutronkit._operators.entry import Rule, entry_of
-from neutronkit._quantize.repair.network import Network, shape_of
+from neutronkit._quantize.repair.levelling import is_levelling, levelled_layers
+from neutronkit._quantize.repair.network import Network, WeightedLayer, shape_of
 from neutronkit._quantize.repair.plan import Plan
 
 _BY_NAME = {
@@ -23,6 +24,8 @@ _BY_NAME = {
 _BY_PART_OF_NAME = {"pool": "pool", "upsample": "pool", "softmax": "softmax", "norm": "norm"}
 _PRODUCTS = ("conv", "depthwise", "linear", "matmul")
 _IN_INTEGERS_ONLY = ("pool", "reduce")
+_BEFORE_LEVELLED = ("convert", "mul", "mul", "reduce", "mul", "convert")
+_AFTER_LEVELLED = ("convert", "mul", "add", "convert")
 
 
 class Costs:
@@ -36,6 +39,7 @@ class Costs:
             if network.varying.issuperset(nodes)
         }
         self._added = {op: self._widening(op) for ops in self.operators.values() for op in ops}
+        self._levelling = self.of_levelling(levelled_layers(network))
 
     def added_seconds(self, observers: Collection[Any], paid: Collection[Node] = ()) -> float:
         """The operators in `paid` are wide already."""
@@ -57,15 +61,32 @@ class Costs:
         return (
             self.added_seconds(plan.wide)
             + adapting
+            + self._levelling
             + timing.cpu_seconds(self._target, instructions)
         )
 
+    def of_levelling(self, layers: Collection[WeightedLayer]) -> float:
+        """Layers with the same input share the work before them."""
+        steps = [(x, _BEFORE_LEVELLED) for x in dict.fromkeys(layer.x for layer in layers)]
+        steps += [(layer.node, _AFTER_LEVELLED) for layer in layers]
+        instructions = sum(
+            _core.layer_instructions(kind, 32, 0, shape_of(x).numel())
+            for x, kinds in steps
+            for kind in kinds
+        )
+        return timing.cpu_seconds(self._target, instructions)
+
+    def layers_off_the_npu(self, plan: Plan) -> dict[str, float]:
+        """By the name of each one's node, the time that this adds."""
+        left = {op for each in plan.wide for op in self.operators[each]}
+        return {node.name: self._added[node] for node in self._network.layers if node in left}
+
     def takes_float(self, observer: Any) -> bool:
-        """Products read only integers. Inputs and state stay integers too."""
+        """Products read only integers. Inputs stay integers too."""
         nodes = self._network.sharing[observer]
         readers = (user for node in nodes for user in node.users)
         return (
-            all(node.all_input_nodes[0].op == "call_function" for node in nodes)
+            all(node.all_input_nodes[0].op != "placeholder" for node in nodes)
             and not any(_kind(op) in _IN_INTEGERS_ONLY for op in self.operators[observer])
             and not any(map(is_product, readers))
         )
@@ -83,7 +104,7 @@ class Costs:
 
     def _widening(self, node: Node) -> float:
         result, kind, target = result_of(node), _kind(node), self._target
-        if result is None or not is_tensor(result):
+        if result is None or not is_tensor(result) or is_levelling(node):
             return 0
         elements, read = (shape_of(x).numel() for x in (result, node.all_input_nodes[0]))
         macs, work = 0, _core.elementwise_work(target, read)

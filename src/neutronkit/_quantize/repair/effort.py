@@ -30,15 +30,20 @@ class Effort:
 
     def samples(self, network: Network, calibrated: int) -> int:
         """How many to take, of the `calibrated` that there were."""
+        largest = max(shape_of(node).numel() for node in network.activations)
+        held = _MOST_ELEMENTS_HELD * (3 if self.seconds else 1) // largest
+        most = min(self.most_samples, self.affordable(network, calibrated), held)
+        return max(_FEWEST_SAMPLES, most)
+
+    def affordable(self, network: Network, calibrated: int) -> int:
+        """How many samples one pass has time for."""
         sizes = [shape_of(node).numel() for node in network.activations]
         macs = sum(shape_of(n).numel() * x.shape[1:].numel() for n, x in network.layers.items())
         one_pass = macs * _A_MAC + sum(sizes) * _AN_ACTIVATION
         rest = (
             len(network.nodes) * _A_NODE_EXPORTED + calibrated * _PASSES_OF_CALIBRATION * one_pass
         )
-        affordable = int((self.seconds or rest / _PASSES_OF_REPAIR) / one_pass)
-        held = _MOST_ELEMENTS_HELD * (3 if self.seconds else 1) // max(sizes)
-        return max(_FEWEST_SAMPLES, min(self.most_samples, affordable, held))
+        return int((self.seconds or rest / _PASSES_OF_REPAIR) / one_pass)
 
 
 FAST = Effort(256, 0, 0.5, 0.34, 0.002, 288, 2048, 8, (0.2,), (0.05,), 0)

@@ -1,5 +1,6 @@
 """Writes a plan into the graph that torchao will convert."""
 
+import copy
 from typing import Any
 
 import torch
@@ -38,7 +39,12 @@ class SettledObserver(ObserverBase):  # type: ignore[misc]
 
 
 def fold(plan: Plan, module: GraphModule) -> None:
-    """The plan's network is a copy of `module`, with the same observers."""
+    """The plan's network was made from a copy of `module`, whose graph it replaces."""
+    source = plan.network.module
+    for node in source.graph.nodes:
+        if node.op in ("get_attr", "call_module") and graphs.attribute(module, node.target) is None:
+            graphs.set_attribute(module, node.target, graphs.attribute(source, node.target))
+    module.graph = copy.deepcopy(source.graph)
     network, own = plan.network, {node.name: node for node in module.graph.nodes}
     settled = {
         observer: SettledObserver(grid, getattr(observer, "ch_axis", 0))

@@ -1,14 +1,15 @@
 """Measures a plan: how far its outputs are from the float model's."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.fx import Node
 
-from neutronkit._quantize.repair.network import Batch, Network
+from neutronkit._quantize.repair.network import Batch, Network, Visit
 from neutronkit._quantize.repair.plan import Plan
+from neutronkit._quantize.repair.samples import LONGEST_CLIP, count_of, joined
 
 
 class Judge:
@@ -20,25 +21,59 @@ class Judge:
     def errors(self, plan: Plan) -> list[float]:
         """For each output, the RMS error as a share of the RMS."""
         pairs = zip(self._outputs(plan), self._expected, strict=True)
-        return [float((a - b).norm() / b.norm()) if b.any() else 0.0 for a, b in pairs]
+        return [self._error(a, b) for a, b in pairs]
 
-    def _outputs(self, plan: Plan) -> list[Tensor]:
-        network = plan.network
-        results: dict[Node, list[Tensor]] = {node: [] for node in network.outputs}
-        state: dict[Node, Tensor] = {}
+    def _error(self, found: list[Tensor], expected: list[Tensor]) -> float:
+        """Each has a tensor for each run."""
+        a, b = torch.cat(found), torch.cat(expected)
+        return float((a - b).norm() / b.norm()) if b.any() else 0.0
 
-        def visit(node: Node, values: list[Any]) -> list[Any]:
-            value = plan.rounded(node, values[0])
-            if node in results:
-                results[node].append(value.flatten().nan_to_num(0, 0, 0).double())
-            if node in network.writes and node.all_input_nodes[0] in step:
-                old = step[node.all_input_nodes[0]]
-                state[node.all_input_nodes[0]] = value if value.shape == old.shape else old
-            return [value]
+    def _outputs(self, plan: Plan) -> list[list[Tensor]]:
+        return [list(each) for each in zip(*(_outputs(plan, x) for x in self._runs), strict=True)]
 
-        for steps in self._runs:
-            state.clear()
-            for step in steps:
-                going_on = {node: x[: len(step[node])] for node, x in state.items()}
-                network.run([{**step, **going_on}], visit)
-        return [torch.cat(parts) for parts in results.values()]
+
+class JudgeOfStreams(Judge):
+    """For streams of one length, side by side. The worst half of any of them counts."""
+
+    def _error(self, found: list[Tensor], expected: list[Tensor]) -> float:
+        steps = len(self._runs[0])
+        a, b = (
+            torch.cat([x.unflatten(0, (steps, -1)) for x in runs], 1) for runs in (found, expected)
+        )
+        worst = max(float(half.mean((0, 2)).max()) for half in (a - b).square().chunk(2))
+        return float((worst / b.square().mean()).sqrt()) if b.any() else 0.0
+
+
+def _outputs(plan: Plan, steps: Sequence[Batch]) -> list[Tensor]:
+    """Each has a row for each sample of each step."""
+    network = plan.network
+    results: dict[Node, list[Tensor]] = {node: [] for node in network.outputs}
+    state: dict[Node, Tensor] = {}
+
+    def visit(node: Node, values: list[Any]) -> list[Any]:
+        value = plan.rounded(node, values[0])
+        if node in results and node in network.varying:
+            results[node].append(value.reshape(len(value), -1))
+        if node in network.writes and node.all_input_nodes[0] in step:
+            old = step[node.all_input_nodes[0]]
+            state[node.all_input_nodes[0]] = value if value.shape == old.shape else old
+        return [value]
+
+    for step, ahead in _with_results_ahead(network, steps, visit):
+        going_on = {node: x[: len(step[node])] for node, x in state.items()}
+        network.run_rest({**step, **going_on}, visit, ahead)
+    constant = [torch.zeros(count_of(steps), 1)]
+    return [torch.cat(x or constant).nan_to_num(0, 0, 0).double() for x in results.values()]
+
+
+def _with_results_ahead(
+    network: Network, steps: Sequence[Batch], visit: Visit
+) -> Iterator[tuple[Batch, dict[Node, Any]]]:
+    """What does not depend on state is computed for many steps at once."""
+    for start in range(0, len(steps), LONGEST_CLIP):
+        clip = steps[start : start + LONGEST_CLIP]
+        ahead = network.run_ahead(joined(clip), visit)
+        sizes = [count_of([step]) for step in clip]
+        parts = {node: x.split(sizes) for node, x in ahead.items() if node in network.varying}
+        for index, step in enumerate(clip):
+            yield step, ahead | {node: each[index] for node, each in parts.items()}

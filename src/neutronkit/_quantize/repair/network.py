@@ -1,10 +1,11 @@
 """A graph with observers, as repair sees it: run on many samples at once, a node at a time."""
 
+import copy
 import functools
 import math
 import operator
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +14,7 @@ from torch import Tensor
 from torch.fx import GraphModule, Node, map_arg
 
 from neutronkit._fx import graphs
-from neutronkit._fx.nodes import arguments, is_float, is_tensor, tensor_of
+from neutronkit._fx.nodes import arguments, is_elementwise, is_float, is_tensor, tensor_of
 from neutronkit._operators.entry import Rule, entry_of, only_moves
 from neutronkit._operators.loops import nodes_of_loops
 from neutronkit._quantize.observers import ActivationObserver, WithLeastScale
@@ -107,10 +108,44 @@ class Network:
         for x, reader in {x: n for n in self.nodes for x in n.all_input_nodes}.items():
             self._last_read_by[reader].append(x)
 
+    @classmethod
+    def of_copy(cls, prepared: GraphModule) -> "Network":
+        """The copy has a graph of its own, and the same observers and constants."""
+        return cls(GraphModule(prepared, copy.deepcopy(prepared.graph)))
+
     def run(self, batches: Sequence[Batch], visit: Visit) -> None:
         """An observer hands its input on, and state is not written: that is left to `visit`."""
+        self._run(self.nodes[:-1], batches, visit, {}, ())
+
+    def run_ahead(self, batch: Batch, visit: Visit) -> dict[Node, Any]:
+        """Runs what does not depend on state, and returns what the rest reads of that."""
         values: dict[Node, list[Any]] = {}
+        read = {x for node in self.after_state for x in node.all_input_nodes}
+        ahead = [node for node in self.nodes[:-1] if node not in self.after_state]
+        self._run(ahead, [batch], visit, values, read)
+        return {node: value for node, (value,) in values.items() if node in read}
+
+    def run_rest(self, batch: Batch, visit: Visit, ahead: Mapping[Node, Any]) -> None:
+        self._run(self.after_state, [batch], visit, {x: [y] for x, y in ahead.items()}, ())
+
+    @functools.cached_property
+    def after_state(self) -> dict[Node, None]:
+        """State, and the nodes that depend on it, in order."""
+        after = dict.fromkeys(x for x in self.varying if x.op == "get_attr")
         for node in self.nodes[:-1]:
+            if any(x in after for x in node.all_input_nodes):
+                after[node] = None
+        return dict.fromkeys(node for node in self.nodes if node in after)
+
+    def _run(
+        self,
+        nodes: Iterable[Node],
+        batches: Sequence[Batch],
+        visit: Visit,
+        values: dict[Node, list[Any]],
+        kept: Collection[Node],
+    ) -> None:
+        for node in nodes:
             if node in batches[0]:
                 results = [batch[node] for batch in batches]
             elif node.op == "get_attr":
@@ -122,7 +157,8 @@ class Network:
                 results = [self._call(node, values, index) for index in range(count)]
             values[node] = visit(node, results)
             for x in self._last_read_by[node]:
-                del values[x]
+                if x not in kept:
+                    del values[x]
 
     def constant(self, node: Node) -> Tensor:
         """The stored tensor that a node reads, or that an observer is given."""
@@ -185,11 +221,30 @@ class Network:
         if node in self.layers and node.target in _2D and given[0].ndim == _RANK_OF_IMAGE_BATCHES:
             images = given[0].flatten(0, 1).contiguous(memory_format=torch.channels_last)
             return call(images).unflatten(0, given[0].shape[:2])  # Twice as quick as vmap.
+        if node in self._batch_as_they_are:
+            return call(*given)
         if node.target in _NEED_STRIDES:
             given = [x.contiguous() for x in given]
         if is_tensor(node) and all(isinstance(x, Tensor) and len(x) == 1 for x in given):
             return call(*(x[0] for x in given))[None]
+        if len(given) == 1 and only_moves(node) and not torch.is_grad_enabled():
+            x, first = given[0], call(given[0][0])
+            if is_tensor(node) and first.untyped_storage() is x.untyped_storage():  # A view.
+                shape, strides = (len(x), *first.shape), (x.stride(0), *first.stride())
+                return x.as_strided(shape, strides, first.storage_offset())
         return torch.vmap(call)(*given)
+
+    @functools.cached_property
+    def _batch_as_they_are(self) -> set[Node]:
+        """The operators that take one more axis in front, and so are spared the time of vmap."""
+
+        def ranks(node: Node) -> set[int]:
+            operands = [node, *(x for x in node.all_input_nodes if x in self.varying)]
+            return {len(shape_of(x)) if is_real(x) else 0 for x in operands}
+
+        linear = (node for node, layer in self.layers.items() if layer.is_linear)
+        elementwise = filter(is_elementwise, self.varying)
+        return {*linear, *(x for x in elementwise if len(each := ranks(x)) == 1 and min(each))}
 
     def _layer(self, node: Node) -> WeightedLayer | None:
         x, weights, bias, *rest = arguments(node)

@@ -39,12 +39,20 @@ def unclipped(plan: Plan) -> Plan:
     )
 
 
+def grown(plan: Plan, observer: Any, growth: float) -> Grid:
+    """No further than a clamp before it allows."""
+    (least, most), (low, high) = _clamps(plan, observer), plan.grids[observer].bounds
+    return Grid.covering(observer, max(least, low * growth), min(most, high * growth))
+
+
+def noise_of_range(plan: Plan, survey: Survey, observer: Any) -> float:
+    nodes = plan.network.sharing[observer]
+    return sum(float(survey.noise_of_activation(plan, node).sum()) for node in nodes)
+
+
 def noisiest(plan: Plan, survey: Survey, count: int) -> list[Any]:
     """Of the observers whose range is free."""
-    noise = {
-        observer: sum(float(survey.noise_of_activation(plan, node).sum()) for node in nodes)
-        for observer, nodes in plan.network.free_ranges.items()
-    }
+    noise = {each: noise_of_range(plan, survey, each) for each in plan.network.free_ranges}
     return sorted(filter(noise.get, noise), key=noise.__getitem__, reverse=True)[:count]
 
 
@@ -84,16 +92,14 @@ class Effects:
         low, high = _extremes(observer)
         centres = low + (high - low) * (torch.arange(_BINS).double() + 0.5) / _BINS
         growth = [_growth(torch.where(sums != 0, sign * centres, 0).amax(1)) for sign in (-1, 1)]
-        network = self._plan.network
-        clamps = [unclamped(n) for n in network.sharing[observer] if not network.inherits_range(n)]
-        least = max(low * growth[0], min((clamp[1] for clamp in clamps), default=low))
-        most = min(high * growth[1], max((clamp[2] for clamp in clamps), default=high))
-        grown = (centres * torch.where(centres < 0, growth[0], growth[1])).clamp(least, most)
+        least, most = _clamps(self._plan, observer)
+        least, most = max(low * growth[0], least), min(high * growth[1], most)
+        larger = (centres * torch.where(centres < 0, growth[0], growth[1])).clamp(least, most)
 
         def clipping(bounds: Tensor, sign: int) -> Tensor:
             """Errors of one sign may add up, and not only their squares."""
             costs = torch.zeros_like(bounds)
-            for values, share in ((centres, 1), (grown, wariness)):
+            for values, share in ((centres, 1), (larger, wariness)):
                 errors = (sign * (values - bounds[:, None])).clamp(min=0)
                 costs += share * (errors.square() @ squares).maximum(
                     (errors @ sums.T).square().sum(1)
@@ -126,6 +132,13 @@ class Effects:
 
 def _extremes(observer: Any) -> tuple[float, float]:
     return min(0.0, float(observer.min_val)), max(0.0, float(observer.max_val))
+
+
+def _clamps(plan: Plan, observer: Any) -> tuple[float, float]:
+    """The bounds that its values keep to, whatever the data."""
+    network, (low, high) = plan.network, _extremes(observer)
+    clamps = [unclamped(n) for n in network.sharing[observer] if not network.inherits_range(n)]
+    return min((x[1] for x in clamps), default=low), max((x[2] for x in clamps), default=high)
 
 
 def _growth(extremes: Tensor) -> float:

@@ -1,6 +1,5 @@
 """Repair as a step between calibrating and converting."""
 
-import copy
 import dataclasses
 import warnings
 from dataclasses import dataclass
@@ -18,11 +17,15 @@ from neutronkit._quantize.repair.account import account_of
 from neutronkit._quantize.repair.costs import Costs
 from neutronkit._quantize.repair.effort import FAST, Effort, effort_of, for_a_goal
 from neutronkit._quantize.repair.folding import fold
+from neutronkit._quantize.repair.levelling import can_level, choose_levels, levelled, observe
 from neutronkit._quantize.repair.network import Network, WeightedLayer
 from neutronkit._quantize.repair.plan import Plan
 from neutronkit._quantize.repair.samples import Reservoir, Samples, count_of
 from neutronkit._quantize.repair.search import Search
+from neutronkit._quantize.repair.trade import quickest, trade_of
 from neutronkit._quantize.repair.widening import Widening
+
+_MOST_WASTE = 0.05  # Of the added time, on levelling layers that leave the NPU all the same.
 
 
 @dataclass(frozen=True)
@@ -64,12 +67,12 @@ class Repairer:
     def repair(self, module: GraphModule) -> Repaired | None:
         """None if there is nothing to repair, or too few samples to tell."""
         self._hook.remove()
-        network = Network(GraphModule(module, copy.deepcopy(module.graph)))
+        network = Network.of_copy(module)
         if not (network.activations and network.outputs):
             return None
         effort, goal = effort_of(self._options.repair) or FAST, self._options.error_goal
         effort = for_a_goal(effort) if goal else effort
-        samples = self._reservoir.take(network, effort.samples(network, self._reservoir.seen))
+        samples = self._reservoir.take(network, effort)
         if samples is None:
             if goal:
                 raise Error("error_goal needs at least 8 calibration samples, to measure errors on")
@@ -78,6 +81,8 @@ class Repairer:
             with progress("Repairing"), torch.no_grad(), warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "There is a performance drop")  # Of vmap.
                 repaired = self._search(network, samples, effort)
+                if goal and self._options.repair != "off":
+                    repaired = self._with_levels(repaired, samples, effort)
         except RuntimeError as error:
             cause = str(error).strip().partition("\n")[0]
             warn(
@@ -100,13 +105,45 @@ class Repairer:
         plan = search.repaired(start) if repairs else start
         trade: list[TradePoint] = []
         if goal := float(options.error_goal or 0):
-            costs = Costs(network, find_target(options.target))
+            costs = self._costs(network)
             widening = Widening(search, costs, goal, keeps_ports=options.keeps_ports)
             with progress("Choosing layers to widen"):
                 plan, trade = widening.widened(plan, start if repairs else None)
         count = sum(map(count_of, samples.set_aside))
         account = account_of(plan, start, count, search.errors(start), search.errors(plan))
         return Repaired(plan, dataclasses.replace(account, error_goal=goal, trade=tuple(trade)))
+
+    def _with_levels(self, first: Repaired, samples: Samples, effort: Effort) -> Repaired:
+        """Searches again with layers levelled that had left the NPU, as long as that may pay."""
+        before, results = first.plan.network, [first]
+        costs, goal = self._costs(before), first.account.error_goal
+        added = costs.layers_off_the_npu(first.plan)
+        layers = [
+            layer
+            for node, layer in before.layers.items()
+            if can_level(before, layer) and costs.of_levelling([layer]) < added.get(node.name, 0)
+        ]
+        while layers:
+            levels = choose_levels(before, layers, samples.batches)
+            network = levelled(before, levels)
+            taken = self._reservoir.take(network, effort)
+            assert taken is not None
+            observe(network, before, taken.batches)
+            result = self._search(network, taken, effort)
+            account = dataclasses.replace(
+                result.account, levels=levels, errors_before=first.account.errors_before
+            )
+            results.append(Repaired(result.plan, account))
+            left = self._costs(network).layers_off_the_npu(result.plan)
+            in_vain = [layer for layer in layers if layer.node.name in left]
+            is_waste = costs.of_levelling(in_vain) > _MOST_WASTE * account.trade[0].added_seconds
+            layers = [layer for layer in layers if is_waste and layer not in in_vain]
+        best = results[quickest([each.account.trade[0] for each in results], goal)]
+        trade = trade_of(best.account.trade[0], (x for each in results for x in each.account.trade))
+        return Repaired(best.plan, dataclasses.replace(best.account, trade=tuple(trade)))
+
+    def _costs(self, network: Network) -> Costs:
+        return Costs(network, find_target(self._options.target))
 
     def _takes_as_convolution(self, layer: WeightedLayer) -> bool:
         """That is how a linear layer with a scale for each channel reaches the NPU."""

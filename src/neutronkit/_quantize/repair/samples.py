@@ -1,6 +1,7 @@
 """Keeps a bounded, random share of the calibration data, and sets part of that aside."""
 
 import itertools
+import math
 import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,11 +13,12 @@ from torch.fx import GraphModule
 
 from neutronkit._fx import graphs
 from neutronkit._fx.torch_private import tree_leaves
+from neutronkit._quantize.repair.effort import Effort
 from neutronkit._quantize.repair.network import Batch, Network, shape_of
 
 _MOST_SAMPLES, _MOST_BYTES = 1024, 96 << 20
-_LONGEST_CLIP, _FEWEST_CLIPS = 32, 8
-_LONGEST_RUN = 512
+LONGEST_CLIP, _FEWEST_CLIPS = 32, 8
+_MOST_RUNS = 8
 _FEWEST_ROWS = 8
 _SHARE_SET_ASIDE = 4  # One in so many.
 _ACTIVATIONS_OF_A_BATCH = 30_000_000
@@ -40,14 +42,18 @@ class Samples:
     set_aside: Sequence[Sequence[Batch]]
     # For a model with state, the first recordings from their starts: errors may build up in them.
     unbroken: Sequence[Sequence[Batch]]
+    are_streams: bool  # Those are all one recording, played from several places.
 
     @property
     def batches(self) -> list[Batch]:
         """The fitted samples, each with the state that it had in float."""
-        return [
-            {node: torch.cat([step[node] for step in run]) for node in run[0]}
-            for run in self.fitted
-        ]
+        return list(map(joined, self.fitted))
+
+
+def joined(steps: Sequence[Batch]) -> Batch:
+    if len(steps) == 1:
+        return steps[0]
+    return {node: torch.cat([step[node] for step in steps]) for node in steps[0]}
 
 
 def count_of(batches: Sequence[Batch]) -> int:
@@ -60,7 +66,7 @@ class Reservoir:
     def __init__(self, module: GraphModule) -> None:
         self._inputs = [str(node.target) for node in module.graph.find_nodes(op="placeholder")]
         self._state = sorted(graphs.mutated_attributes(module))
-        self._length = _LONGEST_CLIP if self._state else 1
+        self._length = LONGEST_CLIP if self._state else 1
         self._clips: list[list[_Kept]] = []
         self._open: list[_Kept] | None = None
         self._opening: list[_Kept] = []
@@ -90,11 +96,12 @@ class Reservoir:
                 self._clips[place : place + 1] = [self._open]
         if self._open is not None:
             self._open.append(kind({name: x.detach().clone() for name, x in values.items()}))
-            if self._state and self.seen <= min(room, _LONGEST_RUN):
+            if self._state and self.seen <= room:
                 self._opening.append(self._open[-1])
 
-    def take(self, network: Network, most: int) -> Samples | None:
+    def take(self, network: Network, effort: Effort) -> Samples | None:
         """None if there are too few to set any aside."""
+        most = effort.samples(network, self.seen)
         kept = [sample for clip in self._clips for sample in clip]
         first = next(iter(kept[0].values())) if kept else torch.empty(0)
         if len(kept) < 2 or len(kept) * (len(first) if first.ndim > 1 else 1) < _FEWEST_ROWS:
@@ -107,15 +114,34 @@ class Reservoir:
         ]
         clips = random.Random(0).sample(clips, min(len(clips), max(2, most // length)))
         aside = max(1, len(clips) // _SHARE_SET_ASIDE)
-        unbroken = _runs(network, [self._opening[:most]]) if self._opening else []
-        return Samples(_runs(network, clips[aside:]), _runs(network, clips[:aside]), unbroken)
+        runs, are_streams = self._long_runs(most, effort.affordable(network, self.seen))
+        return Samples(
+            _runs(network, clips[aside:], 2),
+            _runs(network, clips[:aside], 2),
+            _runs(network, runs, 1) if runs else [],
+            are_streams,
+        )
+
+    def _long_runs(self, longest: int, most: int) -> tuple[list[list[_Kept]], bool]:
+        """A single stream is played from several places, and on from its start where it ends."""
+        stream = self._opening[:longest]
+        if len(stream) <= LONGEST_CLIP or len(_by_recording(stream)) > 1:
+            return [stream] * bool(stream), False
+        count, start = max(1, min(_MOST_RUNS, most // len(stream))), stream[0]
+        frames = [
+            {**start, **{x: frame[x] for x in self._inputs if x in frame}} for frame in stream
+        ]
+        places = (len(frames) * number // count for number in range(count))
+        return [frames[place:] + frames[:place] for place in places], True
 
 
-def _runs(network: Network, clips: Sequence[Sequence[_Kept]]) -> list[list[Batch]]:
+def _runs(network: Network, clips: Sequence[Sequence[_Kept]], fewest: int) -> list[list[Batch]]:
     clips = sorted((part for clip in clips for part in _by_recording(clip)), key=len, reverse=True)
     sources = [n for n in network.nodes if n.op != "call_module" and n.target in clips[0][0]]
-    size = sum(shape_of(node).numel() for node in network.activations) * len(clips[0])
-    count = max(1, min(_ACTIVATIONS_OF_A_BATCH // max(size, 1), (len(clips) + 1) // 2))
+    size = sum(shape_of(node).numel() for node in network.activations) * min(
+        len(clips[0]), LONGEST_CLIP
+    )
+    count = max(1, min(_ACTIVATIONS_OF_A_BATCH // max(size, 1), math.ceil(len(clips) / fewest)))
     return [
         [
             {node: torch.stack([sample[str(node.target)] for sample in step]) for node in sources}

@@ -11,7 +11,7 @@ from torch.fx import Node
 
 from neutronkit._quantize.repair.effort import Effort
 from neutronkit._quantize.repair.equalize import equalize
-from neutronkit._quantize.repair.judge import Judge
+from neutronkit._quantize.repair.judge import Judge, JudgeOfStreams
 from neutronkit._quantize.repair.layers import mend_layers
 from neutronkit._quantize.repair.network import Batch, Network, WeightedLayer
 from neutronkit._quantize.repair.plan import Grid, Plan
@@ -67,7 +67,8 @@ class Search:
     @functools.cached_property
     def _on_others(self) -> Judge:
         unbroken = self._samples.unbroken
-        return Judge(self._network, unbroken) if unbroken else self._on_fitted
+        judge = JudgeOfStreams if self._samples.are_streams else Judge
+        return judge(self._network, unbroken) if unbroken else self._on_fitted
 
     @functools.cached_property
     def _on_fitted(self) -> Judge:

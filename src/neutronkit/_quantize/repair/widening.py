@@ -8,26 +8,31 @@ takes products off the NPU, the repair is made again with adapters, and the quic
 import bisect
 import dataclasses
 import functools
+import itertools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from torch import Tensor
 from torch.fx import Node
 
 from neutronkit._formats.record import TradePoint
+from neutronkit._fx import graphs
 from neutronkit._quantize.repair.channels import can_adapt
 from neutronkit._quantize.repair.costs import Costs, is_product
 from neutronkit._quantize.repair.gradients import sample_gradients
+from neutronkit._quantize.repair.levelling import is_levelling, levelled_layers
 from neutronkit._quantize.repair.network import Batch, Network, unclamped
 from neutronkit._quantize.repair.plan import Grid, Plan
+from neutronkit._quantize.repair.ranges import grown, noise_of_range, noisiest
 from neutronkit._quantize.repair.samples import count_of
 from neutronkit._quantize.repair.search import Search
+from neutronkit._quantize.repair.trade import MARGIN, quickest, trade_of
 
-_MARGIN = 0.9  # Other data will have other errors.
 _NEAR_THE_LEAST = 1.1  # A goal that cannot be met is not chased beyond this.
 _HEADROOM, _HEADROOM_OF_STATE = 2.0, 8.0
+_HEADROOM_OF_INT8, _SHARE_FOR_HEADROOM = 1.5, 0.1  # The latter of all noise.
 _SHARE_FOR_FLOAT = 0.003  # Of the squared goal: with more noise than this, int16 will not do.
 _MOST_SPARED, _LEAST_SAVING = 12, 0.02
 _POINTS_OF_THE_TRADE = 10
@@ -36,7 +41,7 @@ _POINTS_OF_THE_TRADE = 10
 class Widening:
     def __init__(self, search: Search, costs: Costs, goal: float, *, keeps_ports: bool) -> None:
         """With `keeps_ports`, the model's inputs and outputs stay int8."""
-        self._search, self._costs, self._goal, self._aim = search, costs, goal, _MARGIN * goal
+        self._search, self._costs, self._goal, self._aim = search, costs, goal, MARGIN * goal
         self._keeps_ports = keeps_ports
         self._error_of = functools.cache(search.worst_error)
         self._wide: dict[Any, Grid | None] = {}
@@ -56,10 +61,27 @@ class Widening:
             plan = self._meeting(plan, order, self._search.refitted if start else lambda x: x)
             if start and any(map(is_product, self._operators(plan.wide))):
                 plans = plan, self._with_adapters(plan, start)
-                enough = max(self._aim, min(map(self._error_of, plans)))
-                plan = min((x for x in plans if self._try(x) <= enough), key=self._costs.of_plan)
-        chosen = self._trial(plan)
-        return plan, [chosen, *(each for each in _front(self._trials) if each != chosen)]
+                plan = plans[quickest([self._tried(each) for each in plans], self._goal)]
+            roomy = self._with_headroom(plan)
+            plan = roomy if self._error_of(roomy) <= max(self._aim, self._error_of(plan)) else plan
+        return plan, trade_of(self._tried(plan), self._trials)
+
+    def _with_headroom(self, plan: Plan) -> Plan:
+        """Other data has larger values and other errors, so this takes what is next to free.
+
+        Tensors between operators that are on the CPU anyway become wide, and ranges grow where
+        coarser steps do little harm.
+        """
+        survey, ranges = self._search.survey, plan.network.free_ranges
+        paid = self._operators(plan.wide).union(filter(is_levelling, plan.network.nodes))
+        free = [x for x in self._wide if x not in plan.wide and self._operators([x]) <= paid]
+        plan = self._with(plan, [*plan.wide, *free])
+        spare, grids = _SHARE_FOR_HEADROOM * survey.total_noise(plan), {}
+        for each in reversed(noisiest(plan, survey, len(ranges))):
+            spare -= (_HEADROOM_OF_INT8**2 - 1) * noise_of_range(plan, survey, each)
+            if spare > 0 and each not in plan.wide:
+                grids[each] = grown(plan, each, _HEADROOM_OF_INT8)
+        return plan.changed(grids=grids)
 
     def _meeting(self, plan: Plan, order: Sequence[Any], refit: Callable[[Plan], Plan]) -> Plan:
         def refitted(plan: Plan) -> Plan:
@@ -95,14 +117,15 @@ class Widening:
         self._carried = [
             x for x in waiting if x in looped and not any(map(is_product, costs.operators[x]))
         ]
+        summed = {network.observers.get(node) for node in _accumulating(network)}
         int16 = {
             x: _int16(plan, x, _HEADROOM_OF_STATE if x in self._carried else _HEADROOM)
             for x in waiting
         }
         noise, left = _noises([plan, plan.changed(wide=int16)], self._search.probed)
         for each, grid in int16.items():
-            needs_float = left[each] > _SHARE_FOR_FLOAT * self._aim**2 and costs.takes_float(each)
-            self._wide[each] = None if needs_float else grid
+            needs_float = each in summed or left[each] > _SHARE_FOR_FLOAT * self._aim**2
+            self._wide[each] = None if needs_float and costs.takes_float(each) else grid
         order, paid = [*self._carried], self._operators(self._carried)
         waiting = [each for each in waiting if each not in order]
         while waiting:
@@ -157,12 +180,12 @@ class Widening:
         return dataclasses.replace(plan, wide={each: self._wide[each] for each in chosen})
 
     def _try(self, plan: Plan) -> float:
-        self._trials.append(self._trial(plan))
-        return self._trials[-1].error
+        return self._tried(plan).error
 
-    def _trial(self, plan: Plan) -> TradePoint:
-        count = len(plan.wide) + len(plan.adapters)
-        return TradePoint(count, self._costs.of_plan(plan), self._error_of(plan))
+    def _tried(self, plan: Plan) -> TradePoint:
+        count = len(plan.wide) + len(plan.adapters) + len(levelled_layers(plan.network))
+        self._trials.append(TradePoint(count, self._costs.of_plan(plan), self._error_of(plan)))
+        return self._trials[-1]
 
 
 def _is_port(network: Network, activation: Node) -> bool:
@@ -170,13 +193,25 @@ def _is_port(network: Network, activation: Node) -> bool:
 
 
 def _from_state_to_state(network: Network) -> set[Node]:
-    after = {write.all_input_nodes[0] for write in network.writes}
-    for node in network.nodes:
-        after.update([node] * (not after.isdisjoint(node.all_input_nodes)))
     before = set(network.writes)
     for node in reversed(network.nodes):
         before.update(node.all_input_nodes * (node in before))
-    return after & before
+    return before.intersection(network.after_state)
+
+
+def _accumulating(network: Network) -> Iterator[Node]:
+    """What leads from a state to its own next value past no product, as an LSTM's cell does.
+
+    Rounding would lose a slow change there altogether, and no range is sure to hold.
+    """
+    for write in network.writes:
+        after = {graphs.behind_observers(write.all_input_nodes[0])}
+        for node in itertools.filterfalse(is_product, network.after_state):
+            after.update([node] * (not after.isdisjoint(node.all_input_nodes)))
+        before = set(write.all_input_nodes[1:]) & after
+        for node in reversed(network.after_state):
+            before.update(after.intersection(node.all_input_nodes * (node in before)))
+        yield from before
 
 
 def _int16(plan: Plan, observer: Any, headroom: float) -> Grid:
@@ -206,12 +241,3 @@ def _noises(plans: Sequence[Plan], batches: Sequence[Batch]) -> list[dict[Any, f
 
     sample_gradients(network, batches, set(filter(network.rounds, network.activations)), take)
     return noises
-
-
-def _front(trials: Sequence[TradePoint]) -> list[TradePoint]:
-    """Those that are clearly better than every quicker one."""
-    front: list[TradePoint] = []
-    for trial in sorted(trials, key=lambda each: (each.added_seconds, each.error)):
-        if not front or trial.error < 0.97 * front[-1].error:
-            front.append(trial)
-    return front
