@@ -107,6 +107,26 @@ def test_errors_at_the_start_of_a_stream_count():
     assert checked(model, normal((1, 8)), error_goal=0.005).errors[0] < 0.005
 
 
+def test_what_feeds_a_recurrence_is_not_clipped():
+    def build():
+        def forward(self, x):
+            self.memory.copy_((self.step(x) + self.again(self.memory)).tanh())
+            return self.memory * 1
+
+        torch.manual_seed(0)
+        layers = {"step": nn.Linear(16, 64), "again": nn.Linear(64, 64)}
+        return Function(forward, **layers, memory=torch.zeros(1, 64))
+
+    def saturated(**options):
+        result = nk.export(build(), data[:1], data, **options)
+        layers = nk.evaluate(result, data, against=build()).to_dict()["layers"]
+        return next(layer["saturated"] for layer in layers if layer["name"] == "step")
+
+    torch.manual_seed(0)
+    data = 5 * torch.randn(128, 16)
+    assert saturated(error_goal=0.2) == 0 < saturated()
+
+
 def test_a_goal_that_int8_meets_widens_nothing():
     outcome = checked(nn.Linear(8, 8), normal((1, 8)), error_goal=0.1)
     assert outcome.report["error_goal"]["wide"] == outcome.report["fallbacks"] == []

@@ -24,8 +24,8 @@ _BY_NAME = {
 _BY_PART_OF_NAME = {"pool": "pool", "upsample": "pool", "softmax": "softmax", "norm": "norm"}
 _PRODUCTS = ("conv", "depthwise", "linear", "matmul")
 _IN_INTEGERS_ONLY = ("pool", "reduce")
-_BEFORE_LEVELLED = ("convert", "mul", "mul", "reduce", "mul", "convert")
-_AFTER_LEVELLED = ("convert", "mul", "add", "convert")
+_BEFORE_LEVELLED = ["convert", "mul", "mul", "reduce", "mul", "convert"]
+_AFTER_LEVELLED = ["convert", "mul", "add", "convert"]
 
 
 class Costs:

@@ -38,7 +38,8 @@ class JudgeOfStreams(Judge):
     def _error(self, found: list[Tensor], expected: list[Tensor]) -> float:
         steps = len(self._runs[0])
         a, b = (
-            torch.cat([x.unflatten(0, (steps, -1)) for x in runs], 1) for runs in (found, expected)
+            torch.cat([x.reshape(steps, -1, x.shape[1]) for x in runs], 1)
+            for runs in (found, expected)
         )
         worst = max(float(half.mean((0, 2)).max()) for half in (a - b).square().chunk(2))
         return float((worst / b.square().mean()).sqrt()) if b.any() else 0.0

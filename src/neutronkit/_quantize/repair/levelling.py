@@ -66,11 +66,10 @@ def choose_levels(
 
     for batch in batches:
         network.run([batch], visit)
-    levels = {}
+    levels: Levels = {}
     for key, group in readers.items():
-        weights = sum(
-            x.by_channel(network.constant(x.weights)).square().sum((1, 3)).flatten() for x in group
-        )
+        each = [x.by_channel(network.constant(x.weights)).square().sum((1, 3)) for x in group]
+        weights = torch.stack([x.flatten() for x in each]).sum(0)
         steps = ((weights + _TINY).log2() - (powers[key] + _TINY).log2()) * STEPS_OF_AN_OCTAVE / 4
         steps = (steps - steps.median()).round().clamp(-_MOST_STEPS, _MOST_STEPS)
         levels |= {layer.node.name: tuple(steps.int().tolist()) for layer in group}

@@ -7,7 +7,7 @@ not matter at all. So each value counts with the outputs' gradient.
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -22,6 +22,7 @@ from neutronkit._quantize.repair.survey import Survey
 
 _BINS = 512
 _MOST_GROWTH = 0.5
+_ROOM = 1.2
 # In an exponential tail the gradient says nothing of what a long way of clipping would do. So the
 # input of such a function keeps this much of its range.
 _TAILS = {
@@ -33,10 +34,14 @@ _TAILS = {
 _TAILS_OF_A_TABLE = (-7.0, 7.0)
 
 
-def unclipped(plan: Plan) -> Plan:
-    return plan.changed(
-        grids={each: Grid.covering(each, *_extremes(each)) for each in plan.network.free_ranges}
-    )
+def unclipped(plan: Plan, observers: Iterable[Any]) -> Plan:
+    return plan.changed(grids={each: Grid.covering(each, *_extremes(each)) for each in observers})
+
+
+def with_room(plan: Plan, observers: Sequence[Any]) -> Plan:
+    """For somewhat larger values than any that were seen."""
+    plan = unclipped(plan, observers)
+    return plan.changed(grids={each: grown(plan, each, _ROOM) for each in observers})
 
 
 def grown(plan: Plan, observer: Any, growth: float) -> Grid:
@@ -50,10 +55,10 @@ def noise_of_range(plan: Plan, survey: Survey, observer: Any) -> float:
     return sum(float(survey.noise_of_activation(plan, node).sum()) for node in nodes)
 
 
-def noisiest(plan: Plan, survey: Survey, count: int) -> list[Any]:
-    """Of the observers whose range is free."""
-    noise = {each: noise_of_range(plan, survey, each) for each in plan.network.free_ranges}
-    return sorted(filter(noise.get, noise), key=noise.__getitem__, reverse=True)[:count]
+def noisiest(plan: Plan, survey: Survey, observers: Iterable[Any]) -> list[Any]:
+    """Those that cause any noise, the noisiest first."""
+    noise = {each: noise_of_range(plan, survey, each) for each in observers}
+    return sorted(filter(noise.get, noise), key=noise.__getitem__, reverse=True)
 
 
 class Effects:

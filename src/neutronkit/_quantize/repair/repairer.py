@@ -18,11 +18,13 @@ from neutronkit._quantize.repair.costs import Costs
 from neutronkit._quantize.repair.effort import FAST, Effort, effort_of, for_a_goal
 from neutronkit._quantize.repair.folding import fold
 from neutronkit._quantize.repair.levelling import can_level, choose_levels, levelled, observe
+from neutronkit._quantize.repair.memory import remembered
 from neutronkit._quantize.repair.network import Network, WeightedLayer
 from neutronkit._quantize.repair.plan import Plan
+from neutronkit._quantize.repair.ranges import with_room
 from neutronkit._quantize.repair.samples import Reservoir, Samples, count_of
 from neutronkit._quantize.repair.search import Search
-from neutronkit._quantize.repair.trade import quickest, trade_of
+from neutronkit._quantize.repair.trade import aim_for, quickest, trade_of
 from neutronkit._quantize.repair.widening import Widening
 
 _MOST_WASTE = 0.05  # Of the added time, on levelling layers that leave the NPU all the same.
@@ -100,15 +102,17 @@ class Repairer:
 
     def _search(self, network: Network, samples: Samples, effort: Effort) -> Repaired:
         options, start = self._options, Plan.calibrated(network)
-        search = Search(network, samples, effort, self._takes_as_convolution)
-        repairs = options.repair != "off"
-        plan = search.repaired(start) if repairs else start
+        repairs, goal = options.repair != "off", float(options.error_goal or 0)
+        settled = remembered(network) if repairs and goal else []
+        search = Search(network, samples, effort, self._takes_as_convolution, settled)
+        roomy = with_room(start, settled)
+        plan = search.repaired(roomy) if repairs else start
         trade: list[TradePoint] = []
-        if goal := float(options.error_goal or 0):
+        if goal:
             costs = self._costs(network)
             widening = Widening(search, costs, goal, keeps_ports=options.keeps_ports)
             with progress("Choosing layers to widen"):
-                plan, trade = widening.widened(plan, start if repairs else None)
+                plan, trade = widening.widened(plan, roomy if repairs else None)
         count = sum(map(count_of, samples.set_aside))
         account = account_of(plan, start, count, search.errors(start), search.errors(plan))
         return Repaired(plan, dataclasses.replace(account, error_goal=goal, trade=tuple(trade)))
@@ -116,7 +120,7 @@ class Repairer:
     def _with_levels(self, first: Repaired, samples: Samples, effort: Effort) -> Repaired:
         """Searches again with layers levelled that had left the NPU, as long as that may pay."""
         before, results = first.plan.network, [first]
-        costs, goal = self._costs(before), first.account.error_goal
+        costs, aim = self._costs(before), aim_for(first.account.error_goal, before)
         added = costs.layers_off_the_npu(first.plan)
         layers = [
             layer
@@ -138,7 +142,7 @@ class Repairer:
             in_vain = [layer for layer in layers if layer.node.name in left]
             is_waste = costs.of_levelling(in_vain) > _MOST_WASTE * account.trade[0].added_seconds
             layers = [layer for layer in layers if is_waste and layer not in in_vain]
-        best = results[quickest([each.account.trade[0] for each in results], goal)]
+        best = results[quickest([each.account.trade[0] for each in results], aim)]
         trade = trade_of(best.account.trade[0], (x for each in results for x in each.account.trade))
         return Repaired(best.plan, dataclasses.replace(best.account, trade=tuple(trade)))
 

@@ -5,7 +5,8 @@ import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import Any
 
 from torch.fx import Node
 
@@ -33,8 +34,11 @@ class Search:
         samples: Samples,
         effort: Effort,
         takes_as_convolution: Callable[[WeightedLayer], bool],
+        settled: Collection[Any],
     ) -> None:
-        self._network, self._samples, self._effort = network, samples, effort
+        """The ranges of the observers in `settled` are left as they are."""
+        self._ranged = [each for each in network.free_ranges if each not in settled]
+        self.network, self._samples, self._effort = network, samples, effort
         self._takes_as_convolution = takes_as_convolution
         self._batches = samples.batches
         self.probed = probed(self._batches, effort)
@@ -52,7 +56,7 @@ class Search:
     def refitted(self, plan: Plan) -> Plan:
         """Fits weights and biases again, for a plan whose activations have changed."""
         plain = dataclasses.replace(plan, weights={}, corrections={})
-        plain = plain.with_weight_grids(self._network.layers.values(), per_channel=False)
+        plain = plain.with_weight_grids(self.network.layers.values(), per_channel=False)
         return self._best([plan, *self._for_layers(self._with_linear_scales(plain))])
 
     def worst_error(self, plan: Plan) -> float:
@@ -61,27 +65,27 @@ class Search:
 
     def adapting(self, activations: Sequence[Node]) -> "Search":
         search = copy.copy(self)
-        search.survey = Survey(self._network, self._batches, self.probed, activations)
+        search.survey = Survey(self.network, self._batches, self.probed, activations)
         return search
 
     @functools.cached_property
     def _on_others(self) -> Judge:
         unbroken = self._samples.unbroken
         judge = JudgeOfStreams if self._samples.are_streams else Judge
-        return judge(self._network, unbroken) if unbroken else self._on_fitted
+        return judge(self.network, unbroken) if unbroken else self._on_fitted
 
     @functools.cached_property
     def _on_fitted(self) -> Judge:
-        return Judge(self._network, self._samples.fitted)
+        return Judge(self.network, self._samples.fitted)
 
     def _for_activations(self, start: Plan) -> Plan:
         """These are judged with exact weights, whose rounding would hide them."""
-        effort, whole = self._effort, unclipped(start)
+        effort, whole = self._effort, unclipped(start, self._ranged)
         stretched = (equalize(whole, self.survey, enough) for enough in effort.enough)
         plans = [whole, *(plan for plan in stretched if plan.factors)]
         plan = self._best(plans, Plan.with_exact_weights)
-        count = max(_FEWEST_RANGED, int(effort.share_ranged * len(self._network.free_ranges)))
-        effects = Effects(plan, noisiest(plan, self.survey, count), self.probed)
+        count = max(_FEWEST_RANGED, int(effort.share_ranged * len(self._ranged)))
+        effects = Effects(plan, noisiest(plan, self.survey, self._ranged)[:count], self.probed)
         # Few samples do not show how rare a larger one is, so they allow only wary settings.
         first, *bolder = effort.wariness
         settings = [first, *(x for x in bolder if x * count_of(self._batches) >= _FEWEST_UNSEEN)]
@@ -95,7 +99,7 @@ class Search:
         judge = self._on_fitted
         least = _loss(judge.errors(plan.with_exact_weights()))
         for observer, end in itertools.product(
-            noisiest(plan, self.survey, self._effort.ranges_tuned), (0, 1)
+            noisiest(plan, self.survey, self._ranged)[: self._effort.ranges_tuned], (0, 1)
         ):
             bounds = plan.grids[observer].bounds
             extreme = float((observer.min_val, observer.max_val)[end])
@@ -113,7 +117,7 @@ class Search:
         return plan
 
     def _with_linear_scales(self, plan: Plan) -> Plan:
-        survey, layers = self.survey, self._network.layers.values()
+        survey, layers = self.survey, self.network.layers.values()
         linear = [x for x in layers if x.is_linear and self._takes_as_convolution(x)]
         finer = plan.with_weight_grids(linear, per_channel=True)
         gains = dict.fromkeys((layer.weights for layer in linear), 0.0)

@@ -4,14 +4,20 @@ import math
 from collections.abc import Iterable, Sequence
 
 from neutronkit._formats.record import TradePoint
+from neutronkit._quantize.repair.network import Network
 
-MARGIN = 0.9  # Other data will have other errors.
+_MARGIN, _MARGIN_WITH_STATE = 0.9, 0.6
 _CLEARLY_LESS = 0.97
 
 
-def quickest(trials: Sequence[TradePoint], goal: float) -> int:
-    """The position of the quickest that meets the goal, or else of the most accurate."""
-    enough = max(MARGIN * goal, min(trial.error for trial in trials))
+def aim_for(goal: float, network: Network) -> float:
+    """Other data will have other errors, the more so where one run hands its errors to the next."""
+    return goal * (_MARGIN_WITH_STATE if network.writes else _MARGIN)
+
+
+def quickest(trials: Sequence[TradePoint], aim: float) -> int:
+    """The position of the quickest that meets the aim, or else of the most accurate."""
+    enough = max(aim, min(trial.error for trial in trials))
     good = (trial for trial in trials if trial.error <= enough)
     return trials.index(min(good, key=lambda trial: trial.added_seconds))
 

@@ -8,27 +8,26 @@ takes products off the NPU, the repair is made again with adapters, and the quic
 import bisect
 import dataclasses
 import functools
-import itertools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from torch import Tensor
 from torch.fx import Node
 
 from neutronkit._formats.record import TradePoint
-from neutronkit._fx import graphs
 from neutronkit._quantize.repair.channels import can_adapt
 from neutronkit._quantize.repair.costs import Costs, is_product
 from neutronkit._quantize.repair.gradients import sample_gradients
 from neutronkit._quantize.repair.levelling import is_levelling, levelled_layers
+from neutronkit._quantize.repair.memory import accumulating, from_state_to_state
 from neutronkit._quantize.repair.network import Batch, Network, unclamped
 from neutronkit._quantize.repair.plan import Grid, Plan
 from neutronkit._quantize.repair.ranges import grown, noise_of_range, noisiest
 from neutronkit._quantize.repair.samples import count_of
 from neutronkit._quantize.repair.search import Search
-from neutronkit._quantize.repair.trade import MARGIN, quickest, trade_of
+from neutronkit._quantize.repair.trade import aim_for, quickest, trade_of
 
 _NEAR_THE_LEAST = 1.1  # A goal that cannot be met is not chased beyond this.
 _HEADROOM, _HEADROOM_OF_STATE = 2.0, 8.0
@@ -41,7 +40,8 @@ _POINTS_OF_THE_TRADE = 10
 class Widening:
     def __init__(self, search: Search, costs: Costs, goal: float, *, keeps_ports: bool) -> None:
         """With `keeps_ports`, the model's inputs and outputs stay int8."""
-        self._search, self._costs, self._goal, self._aim = search, costs, goal, MARGIN * goal
+        self._search, self._costs = search, costs
+        self._goal, self._aim = goal, aim_for(goal, search.network)
         self._keeps_ports = keeps_ports
         self._error_of = functools.cache(search.worst_error)
         self._wide: dict[Any, Grid | None] = {}
@@ -61,7 +61,7 @@ class Widening:
             plan = self._meeting(plan, order, self._search.refitted if start else lambda x: x)
             if start and any(map(is_product, self._operators(plan.wide))):
                 plans = plan, self._with_adapters(plan, start)
-                plan = plans[quickest([self._tried(each) for each in plans], self._goal)]
+                plan = plans[quickest([self._tried(each) for each in plans], self._aim)]
             roomy = self._with_headroom(plan)
             plan = roomy if self._error_of(roomy) <= max(self._aim, self._error_of(plan)) else plan
         return plan, trade_of(self._tried(plan), self._trials)
@@ -77,7 +77,7 @@ class Widening:
         free = [x for x in self._wide if x not in plan.wide and self._operators([x]) <= paid]
         plan = self._with(plan, [*plan.wide, *free])
         spare, grids = _SHARE_FOR_HEADROOM * survey.total_noise(plan), {}
-        for each in reversed(noisiest(plan, survey, len(ranges))):
+        for each in reversed(noisiest(plan, survey, ranges)):
             spare -= (_HEADROOM_OF_INT8**2 - 1) * noise_of_range(plan, survey, each)
             if spare > 0 and each not in plan.wide:
                 grids[each] = grown(plan, each, _HEADROOM_OF_INT8)
@@ -113,11 +113,11 @@ class Widening:
         ports = {network.observers[x] for x in network.activations if _is_port(network, x)}
         waiting = [x for x in costs.operators if not (self._keeps_ports and x in ports)]
         # Errors there may build up for longer than any calibration shows, and cost little to avoid.
-        looped = {network.observers.get(node) for node in _from_state_to_state(network)}
+        looped = {network.observers.get(node) for node in from_state_to_state(network)}
         self._carried = [
             x for x in waiting if x in looped and not any(map(is_product, costs.operators[x]))
         ]
-        summed = {network.observers.get(node) for node in _accumulating(network)}
+        summed = {network.observers.get(node) for node in accumulating(network)}
         int16 = {
             x: _int16(plan, x, _HEADROOM_OF_STATE if x in self._carried else _HEADROOM)
             for x in waiting
@@ -190,28 +190,6 @@ class Widening:
 
 def _is_port(network: Network, activation: Node) -> bool:
     return activation in network.outputs or activation.all_input_nodes[0].op == "placeholder"
-
-
-def _from_state_to_state(network: Network) -> set[Node]:
-    before = set(network.writes)
-    for node in reversed(network.nodes):
-        before.update(node.all_input_nodes * (node in before))
-    return before.intersection(network.after_state)
-
-
-def _accumulating(network: Network) -> Iterator[Node]:
-    """What leads from a state to its own next value past no product, as an LSTM's cell does.
-
-    Rounding would lose a slow change there altogether, and no range is sure to hold.
-    """
-    for write in network.writes:
-        after = {graphs.behind_observers(write.all_input_nodes[0])}
-        for node in itertools.filterfalse(is_product, network.after_state):
-            after.update([node] * (not after.isdisjoint(node.all_input_nodes)))
-        before = set(write.all_input_nodes[1:]) & after
-        for node in reversed(network.after_state):
-            before.update(after.intersection(node.all_input_nodes * (node in before)))
-        yield from before
 
 
 def _int16(plan: Plan, observer: Any, headroom: float) -> Grid:
