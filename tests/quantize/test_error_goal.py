@@ -97,6 +97,35 @@ def test_state_that_sums_holds_far_beyond_the_calibration():
     assert {"layer": "total", "dtype": "float32"} in outcome.report["error_goal"]["wide"]
 
 
+def test_a_stream_played_from_another_place_is_within_the_ranges():
+    def forward(self, x):
+        self.count.add_(1)
+        self.total.add_(x)
+        return self.head(self.total / self.count)
+
+    torch.manual_seed(0)
+    state = {"total": torch.zeros(1, 16), "count": torch.zeros(1)}
+    model = Function(forward, head=nn.Linear(16, 16), **state)
+    data = torch.randn(100, 16) * torch.linspace(0.1, 1, 100)[:, None]
+    assert nk.export(model, data[:1], data, error_goal=0.03).report.to_dict()["error_goal"][
+        "is_met"
+    ]
+
+
+def test_repair_does_not_put_a_goal_out_of_reach():
+    def forward(self, x):
+        return (self.bands(x).square().reshape(1, 16, 8).sum(-1) + 1e-9).log()
+
+    torch.manual_seed(0)
+    model = Function(forward, bands=nn.Linear(256, 128))
+    model.bands.bias.data *= 0.02
+    outcome = checked(
+        model, lambda: (torch.randn(1, 256) * 10 ** (-2 * torch.rand(())),), error_goal=0.1
+    )
+    assert outcome.report["error_goal"]["is_met"]
+    assert outcome.errors[0] < 0.1
+
+
 def test_errors_at_the_start_of_a_stream_count():
     def forward(self, x):
         self.total.copy_(self.total + self.step(x).sigmoid())

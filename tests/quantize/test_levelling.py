@@ -5,7 +5,7 @@ import pytest
 import torch
 from support.checked import checked
 from support.firmware import firmware
-from support.recipes import Function
+from support.recipes import Function, relative_error
 from torch import nn
 
 import neutronkit as nk
@@ -74,6 +74,16 @@ def test_silence_gives_the_bias(exported):
     silence = torch.zeros(1, 256)
     (found,) = nk.load(exported.result.buffer).run(silence)
     np.testing.assert_allclose(found, linear()(silence).detach(), atol=0.1)
+
+
+def test_a_channel_that_was_silent_in_calibration_may_wake():
+    model, sample = linear(), of_any_loudness(1, 256)
+    calibration, data = (torch.cat([sample()[0] for _ in range(48)]) for _ in range(2))
+    calibration[:, 0] = 0
+    result = nk.export(model, data[:1], calibration, error_goal=GOAL)
+    assert result.report.to_dict()["npu_mac_share"] == 1
+    found = np.concatenate([nk.load(result.buffer).run(x)[0] for x in data.split(1)])
+    assert relative_error(found, linear()(data).detach().numpy().reshape(found.shape)) < GOAL
 
 
 def test_it_passes_on_qemu(exported, tmp_path):

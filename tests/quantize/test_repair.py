@@ -143,3 +143,28 @@ def test_a_notebook_shows_each_stage_and_is_left_clean(monkeypatch):
 def test_an_unknown_effort_is_refused():
     with pytest.raises(nk.Error, match='"off", "fast" or "best"'):
         nk.export(nn.Linear(4, 4), torch.ones(1, 4), repair=True)
+
+
+def _normalized_sum(self, x):
+    return F.layer_norm(self.a(x) + x, [16])
+
+
+def _average(self, x):
+    return F.adaptive_avg_pool1d(self.a(x).transpose(1, 2), 2)
+
+
+@pytest.mark.parametrize("forward", [_normalized_sum, _average])
+def test_evaluate_repeats_what_the_calibration_data_decided(forward):
+    """One data set has rows of very different sizes and averages of 0, and the other has not."""
+    torch.manual_seed(0)
+    model = Function(forward, a=nn.Linear(16, 16, bias=False))
+    uneven = torch.randn(16, 4, 1, 16) * torch.logspace(-3, 0, 4)[:, None, None]
+    uneven = torch.cat([uneven, -0.98 * uneven], 2).flatten(1, 2)
+    even = torch.randn(16, 1, 16).expand(-1, 8, -1).contiguous()
+    for calibration, data in ((uneven, even), (even, uneven)):
+        result = nk.export(model, data[:1], calibration, repair="off")
+        recorded = result.report.to_dict()["check"]["layers"]
+        found = nk.evaluate(result, data, against=model).to_dict()["layers"]
+        assert {(x["name"], x["operator"]) for x in found} == {
+            (x["name"], x["operator"]) for x in recorded
+        }

@@ -34,7 +34,7 @@ from neutronkit._quantize.calibration import first_nan
 from neutronkit._quantize.floors import lower_floors
 from neutronkit._quantize.inputs import Sample, spec_of
 from neutronkit._quantize.models import private_copy
-from neutronkit._quantize.quantizer import MAKES_LOOPS
+from neutronkit._quantize.quantizer import MAKES_LOOPS, VERDICTS
 from neutronkit._quantize.repair.account import restored
 from neutronkit._quantize.repair.effort import FAST
 from neutronkit._quantize.repair.levelling import fits, levelled
@@ -139,6 +139,7 @@ def replan(
 
     def as_exported(module: GraphModule) -> GraphModule:
         module.meta[MAKES_LOOPS] = has_loops
+        module.meta[VERDICTS] = dict(method.repairs.verdicts)
         return module
 
     recipe.quantization_recipe.pre_prepare_passes.append(as_exported)

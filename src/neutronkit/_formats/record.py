@@ -116,7 +116,7 @@ class WideTensor:
 
 @dataclass(frozen=True)
 class Repairs:
-    """What was done to the quantization after calibration."""
+    """What the calibration data decided, besides ranges."""
 
     samples: int = 0  # Set aside to judge by. With 0, no repair was tried.
     kept: tuple[str, ...] = ()
@@ -130,6 +130,8 @@ class Repairs:
     # For the layers that were levelled: the factor of each input channel, likewise.
     levels: dict[str, tuple[int, ...]] = field(default_factory=dict)
     trade: tuple[TradePoint, ...] = ()  # The first is the file's.
+    # By question, the nodes that a first look at the data singled out, before any repair.
+    verdicts: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     def shortfall(self) -> str | None:
         if not self.trade or self.trade[0].error <= self.error_goal:
@@ -138,7 +140,8 @@ class Repairs:
         return (
             f"The error goal of {format_share(self.error_goal)} cannot be met: the file is at "
             f"{format_share(self.trade[0].error)}, and the least that wider layers reach is "
-            f"{format_share(least)}, since weights stay int8. Use quantization-aware training"
+            f"{format_share(least)}. Weights stay int8, and with remove_quant_io_ops so do inputs "
+            "and outputs. Quantization-aware training may help"
         )
 
 

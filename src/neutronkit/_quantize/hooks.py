@@ -3,7 +3,7 @@
 import difflib
 import functools
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -33,10 +33,11 @@ from neutronkit._quantize.inputs import (
     TrainFn,
     spec_of,
 )
+from neutronkit._quantize.meaning.glance import Verdicts
 from neutronkit._quantize.meaning.masks import masking_inputs
 from neutronkit._quantize.models import in_evaluation_mode
 from neutronkit._quantize.observers import observe_weights_once
-from neutronkit._quantize.quantizer import FIRST_SAMPLES, MAKES_LOOPS
+from neutronkit._quantize.quantizer import FIRST_SAMPLES, MAKES_LOOPS, VERDICTS
 from neutronkit._quantize.repair.repairer import Repairer, RepairOptions
 
 Activations = dict[str, Quantization]
@@ -64,6 +65,7 @@ class _Progress:
     monitor: calibration.Monitor = field(default_factory=lambda: calibration.Monitor(()))
     repairer: Repairer | None = None
     repairs: Repairs = field(default_factory=Repairs)
+    verdicts: Verdicts = field(default_factory=dict)
 
     def reset(self) -> None:
         _restore(self.prepared, self.start_state)
@@ -173,6 +175,7 @@ class QuantizationHooks:
             method.data = data = calibration.CalibrationData(self.calibration_inputs())
             module.meta[FIRST_SAMPLES] = tuple(data.first)
         module.meta[MAKES_LOOPS] = self.makes_loops
+        module.meta[VERDICTS] = method.verdicts
         return _tidied(module)
 
     def _check_float_modules(self, module: GraphModule) -> None:
@@ -193,6 +196,7 @@ class QuantizationHooks:
     def after_prepare(self, module: GraphModule) -> GraphModule:
         module.meta.pop(FIRST_SAMPLES, None)  # If the quantizer was not ours.
         module.meta.pop(MAKES_LOOPS, None)
+        module.meta.pop(VERDICTS, None)
         self._method.monitor = calibration.Monitor(self._method.specs, masking_inputs(module))
         module.register_forward_pre_hook(self._method.monitor, with_kwargs=True)
         self._method.prepared = module
@@ -250,7 +254,7 @@ class QuantizationHooks:
         close_loops(module)
         if method.name != "forward":
             _prefix_constants(module, method.name)
-        self.repairs[method.name] = method.repairs
+        self.repairs[method.name] = replace(method.repairs, verdicts=method.verdicts)
         module.meta.pop(REPAIRED, None)
         return module
 

@@ -12,11 +12,14 @@ from neutronkit._operators.rewrites.blocks import inline_blocks
 from neutronkit._quantize.annotation import annotate
 from neutronkit._quantize.float_requests import keep_named_layers
 from neutronkit._quantize.meaning import respect_meanings
+from neutronkit._quantize.meaning.glance import Evidence
 
 # Where, in a module's meta, the start of the calibration data may be left for the quantizer.
 FIRST_SAMPLES = "neutronkit_first_samples"
 # And where a recipe says that it will close loops, which torchao's convert alone does not.
 MAKES_LOOPS = "neutronkit_makes_loops"
+# And a dict that has, or gets, the decisions that depend on those samples.
+VERDICTS = "neutronkit_verdicts"
 
 
 class NeutronQuantizer(Quantizer):  # type: ignore[misc]
@@ -52,8 +55,10 @@ class NeutronQuantizer(Quantizer):  # type: ignore[misc]
         keep_named_layers(model, self.float_modules)
         makes_loops = model.meta.pop(MAKES_LOOPS, False) and not self.is_qat
         rewrite(model, trainable=self.is_qat, has_cpu=self._has_cpu, makes_loops=makes_loops)
-        samples, target = model.meta.pop(FIRST_SAMPLES, ()), self.neutron_target_spec.get_name()
-        respect_meanings(model, samples, target, has_cpu=self._has_cpu)
+        evidence = Evidence(model.meta.pop(FIRST_SAMPLES, ()), model.meta.pop(VERDICTS, {}))
+        respect_meanings(
+            model, evidence, self.neutron_target_spec.get_name(), has_cpu=self._has_cpu
+        )
         return model
 
     def annotate(self, model: GraphModule) -> GraphModule:

@@ -47,11 +47,13 @@ def goal_sections(repairs: Repairs) -> list[Section]:
         )
         for trial in by_time(repairs)
     ]
-    notes = ["Errors are simulated on calibration data, and times are estimates."]
+    notes = [
+        "Errors are simulated on calibration data, and its worse part counts. Times are estimates."
+    ]
     if wide := [f"{layer} ({dtype})" for layer, dtype in _wide_layers(repairs)]:
         more = len(wide) - _MOST_LAYERS_NAMED
         named = ", ".join(wide[:_MOST_LAYERS_NAMED]) + f" and {more} more" * (more > 0)
-        notes.append(f"Wide results: {named}.")
+        notes.append(f"Changed for the goal: {named}.")
     verdict = "not met" if repairs.shortfall() else "met"
     title = f"Error goal of {format_share(repairs.error_goal)}: {verdict}"
     return [Section(title, rows, ("wide tensors", "added time", "error", ""), notes)]

@@ -5,7 +5,7 @@ convolution, does the same sum and may change it.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator
 
 import torch
 from torch.fx import GraphModule, Node
@@ -14,8 +14,7 @@ from neutronkit._fx import graphs
 from neutronkit._fx.nodes import arguments, emit, is_float, tensor_of
 from neutronkit._fx.origins import why_in_float
 from neutronkit._fx.qdq import input_of
-from neutronkit._quantize.inputs import Sample
-from neutronkit._quantize.meaning.glance import glance
+from neutronkit._quantize.meaning.glance import Evidence, glance
 
 aten = torch.ops.aten
 
@@ -31,20 +30,25 @@ _LARGEST_ROUNDING_ERROR = 0.03
 _LARGEST_KERNEL_VOLUME = 1 << 15  # Well within what a convolution may have.
 
 
-def free_small_averages(model: GraphModule, samples: Sequence[Sample]) -> None:
+def free_small_averages(model: GraphModule, evidence: Evidence) -> None:
     averages = [
         node
         for node in model.graph.nodes
         if node.target in (aten.mean.dim, *_POOLS, *_ADAPTIVE)
         if is_float(node) and not why_in_float(node)
     ]
-    watched = {*averages, *map(input_of, averages)}
-    seen = glance(model, samples, watched, lambda _, value: value.square().mean())
-    for node in filter(seen.__contains__, averages):
-        signal = seen[node].measures.mean().sqrt()
-        if seen[input_of(node)].noise > _LARGEST_ROUNDING_ERROR * signal > 0:
-            with model.graph.inserting_before(node):
-                _free(model, node)
+
+    def small() -> Iterator[Node]:
+        watched = {*averages, *map(input_of, averages)}
+        seen = glance(model, evidence.samples, watched, lambda _, value: value.square().mean())
+        for node in filter(seen.__contains__, averages):
+            signal = seen[node].measures.mean().sqrt()
+            if seen[input_of(node)].noise > _LARGEST_ROUNDING_ERROR * signal > 0:
+                yield node
+
+    for node in evidence.decide("small", averages, small):
+        with model.graph.inserting_before(node):
+            _free(model, node)
 
 
 def _free(model: GraphModule, node: Node) -> None:

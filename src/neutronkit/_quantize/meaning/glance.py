@@ -3,7 +3,8 @@
 import contextlib
 import math
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
@@ -19,6 +20,25 @@ _SAMPLES = 4
 class Glance(NamedTuple):
     noise: float  # The RMS error of rounding the tensor to int8.
     measures: Tensor  # With a row for each sample.
+
+
+# For each question that was asked of the data, the names of the nodes for which the answer was yes.
+Verdicts = dict[str, tuple[str, ...]]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Verdicts that it is given stand, so that other data can repeat an export's decisions."""
+
+    samples: Sequence[Sample]
+    verdicts: Verdicts
+
+    def decide(
+        self, question: str, nodes: Collection[Node], judge: Callable[[], Iterable[Node]]
+    ) -> list[Node]:
+        if nodes and question not in self.verdicts:
+            self.verdicts[question] = tuple(node.name for node in judge())
+        return [node for node in nodes if node.name in self.verdicts[question]]
 
 
 def glance(

@@ -3,7 +3,7 @@
 Attention that is spread over 200 tokens gives each about one step.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor
@@ -13,16 +13,15 @@ from neutronkit import _core
 from neutronkit._fx.nodes import arguments, is_float, is_static, tensor_of
 from neutronkit._fx.origins import Need, keep_in_float, need_of
 from neutronkit._operators.entry import feeds_weights
-from neutronkit._quantize.inputs import Sample
 from neutronkit._quantize.meaning.averages import OWN_SCALE
-from neutronkit._quantize.meaning.glance import glance
+from neutronkit._quantize.meaning.glance import Evidence, glance
 
 aten = torch.ops.aten
 
 _LARGEST_ROUNDING_ERROR, _LARGEST_ERROR_OF_A_RESULT = 0.05, 0.015
 
 
-def refine_probabilities(model: GraphModule, samples: Sequence[Sample], target: str) -> None:
+def refine_probabilities(model: GraphModule, evidence: Evidence, target: str) -> None:
     softmaxes = [
         node
         for node in model.graph.nodes
@@ -33,16 +32,26 @@ def refine_probabilities(model: GraphModule, samples: Sequence[Sample], target: 
         if need_of(node) is None:
             _check_limits(node, target)
     inner = [node for node in softmaxes if need_of(node) is None and feeds_weights(node)]
-    for node, seen in glance(model, samples, inner, _rounding_error).items():
-        if seen.measures.median() > _LARGEST_ROUNDING_ERROR:
-            reason = "its probabilities are too small for the NPU's steps of 1/256"
-            keep_in_float(node, reason, need=Need.CPU)
+
+    def too_fine() -> Iterator[Node]:
+        for node, seen in glance(model, evidence.samples, inner, _rounding_error).items():
+            if seen.measures.median() > _LARGEST_ROUNDING_ERROR:
+                yield node
+
+    for node in evidence.decide("too fine", inner, too_fine):
+        reason = "its probabilities are too small for the NPU's steps of 1/256"
+        keep_in_float(node, reason, need=Need.CPU)
     on_cpu = [node for node in softmaxes if need_of(node) is Need.CPU]
     # A calibrated range cuts off a probability that is larger than any seen, and users read these.
-    last = glance(model, samples, [x for x in on_cpu if not feeds_weights(x)], _rounding_error)
-    for node in on_cpu:
-        if node not in last or last[node].measures.median() > _LARGEST_ERROR_OF_A_RESULT:
-            node.meta[OWN_SCALE] = True
+    last = [node for node in on_cpu if not feeds_weights(node)]
+
+    def coarse() -> Iterator[Node]:
+        for node, seen in glance(model, evidence.samples, last, _rounding_error).items():
+            if seen.measures.median() <= _LARGEST_ERROR_OF_A_RESULT:
+                yield node
+
+    for node in set(on_cpu).difference(evidence.decide("coarse", last, coarse)):
+        node.meta[OWN_SCALE] = True
 
 
 def _check_limits(softmax: Node, target: str) -> None:

@@ -5,7 +5,7 @@ LayerNorm then makes as large as the rest. Additions are cheap, and the norm is 
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor
@@ -16,8 +16,7 @@ from neutronkit._fx.nodes import is_float
 from neutronkit._fx.origins import Need, keep_in_float, need_of
 from neutronkit._fx.qdq import input_of
 from neutronkit._operators.entry import only_moves
-from neutronkit._quantize.inputs import Sample
-from neutronkit._quantize.meaning.glance import glance
+from neutronkit._quantize.meaning.glance import Evidence, glance
 
 aten = torch.ops.aten
 
@@ -27,7 +26,7 @@ _LARGEST_ROUNDING_ERROR = 0.05  # Of the smallest row, in most samples.
 
 
 def keep_uneven_streams_in_float(
-    model: GraphModule, constants: ConstantNodes, samples: Sequence[Sample]
+    model: GraphModule, constants: ConstantNodes, evidence: Evidence
 ) -> None:
     @functools.cache
     def is_stream(node: Node) -> bool:
@@ -46,11 +45,12 @@ def keep_uneven_streams_in_float(
         sizes = value.flatten(-len(shape)).square().mean(-1).sqrt()
         return sizes.where(sizes > 0, torch.inf).min()  # Zeros are exact.
 
-    kept = {
-        norms[node]
-        for node, seen in glance(model, samples, norms, smallest_row).items()
-        if seen.noise > _LARGEST_ROUNDING_ERROR * seen.measures.median()
-    }
+    def uneven() -> Iterator[Node]:
+        for node, seen in glance(model, evidence.samples, norms, smallest_row).items():
+            if seen.noise > _LARGEST_ROUNDING_ERROR * seen.measures.median():
+                yield node
+
+    kept = {norms[node] for node in evidence.decide("uneven", norms, uneven)}
     for node in reversed(model.graph.nodes):
         if node in kept:
             keep_in_float(node, "rows of very different sizes are normalised, so they need float")

@@ -1,6 +1,6 @@
 """Measures a plan: how far its outputs are from the float model's."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -45,16 +45,46 @@ class JudgeOfStreams(Judge):
         return float((worst / b.square().mean()).sqrt()) if b.any() else 0.0
 
 
+def observe_streams(network: Network, runs: Sequence[Sequence[Batch]]) -> None:
+    """Played from another place, a stream takes the state to values that no observer has seen."""
+    extremes: dict[Node, list[Tensor]] = {
+        node: [] for node in network.activations if node in network.after_state
+    }
+
+    def take(node: Node, value: Tensor) -> Tensor:
+        if node in extremes:
+            extremes[node] += value.aminmax()
+        return value
+
+    for steps in runs:
+        _play(network, steps, take)
+    for node, values in extremes.items():
+        seen = torch.stack(values).nan_to_num(0, 0, 0)
+        network.observers[node](torch.stack(seen.aminmax()))
+
+
 def _outputs(plan: Plan, steps: Sequence[Batch]) -> list[Tensor]:
     """Each has a row for each sample of each step."""
     network = plan.network
     results: dict[Node, list[Tensor]] = {node: [] for node in network.outputs}
+
+    def take(node: Node, exact: Tensor) -> Tensor:
+        value = plan.rounded(node, exact)
+        if node in results and node in network.varying:
+            results[node].append(value.reshape(len(value), -1))
+        return value
+
+    _play(network, steps, take)
+    constant = [torch.zeros(count_of(steps), 1)]
+    return [torch.cat(x or constant).nan_to_num(0, 0, 0).double() for x in results.values()]
+
+
+def _play(network: Network, steps: Sequence[Batch], take: Callable[[Node, Any], Any]) -> None:
+    """`take` gets each node's value, and returns the one to go on with."""
     state: dict[Node, Tensor] = {}
 
     def visit(node: Node, values: list[Any]) -> list[Any]:
-        value = plan.rounded(node, values[0])
-        if node in results and node in network.varying:
-            results[node].append(value.reshape(len(value), -1))
+        value = take(node, values[0])
         if node in network.writes and node.all_input_nodes[0] in step:
             old = step[node.all_input_nodes[0]]
             state[node.all_input_nodes[0]] = value if value.shape == old.shape else old
@@ -63,8 +93,6 @@ def _outputs(plan: Plan, steps: Sequence[Batch]) -> list[Tensor]:
     for step, ahead in _with_results_ahead(network, steps, visit):
         going_on = {node: x[: len(step[node])] for node, x in state.items()}
         network.run_rest({**step, **going_on}, visit, ahead)
-    constant = [torch.zeros(count_of(steps), 1)]
-    return [torch.cat(x or constant).nan_to_num(0, 0, 0).double() for x in results.values()]
 
 
 def _with_results_ahead(

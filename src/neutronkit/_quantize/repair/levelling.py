@@ -30,6 +30,7 @@ Levels = dict[str, tuple[int, ...]]
 
 _LEVELLING = "neutronkit_levelling"  # A key of a node's meta.
 _MOST_STEPS = 5 * STEPS_OF_AN_OCTAVE
+_LEAST_POWER = 2**-8  # Of the median. A silent channel that wakes must not drown the others.
 _LEAST_LEVEL = 1e-20  # Silence is divided too.
 _TINY = 1e-30
 
@@ -70,7 +71,9 @@ def choose_levels(
     for key, group in readers.items():
         each = [x.by_channel(network.constant(x.weights)).square().sum((1, 3)) for x in group]
         weights = torch.stack([x.flatten() for x in each]).sum(0)
-        steps = ((weights + _TINY).log2() - (powers[key] + _TINY).log2()) * STEPS_OF_AN_OCTAVE / 4
+        power = powers[key] + _TINY
+        power = power.maximum(_LEAST_POWER * power.where(powers[key] > 0, power.max()).median())
+        steps = ((weights + _TINY).log2() - power.log2()) * STEPS_OF_AN_OCTAVE / 4
         steps = (steps - steps.median()).round().clamp(-_MOST_STEPS, _MOST_STEPS)
         levels |= {layer.node.name: tuple(steps.int().tolist()) for layer in group}
     return levels

@@ -17,6 +17,7 @@ from neutronkit._quantize.repair.account import account_of
 from neutronkit._quantize.repair.costs import Costs
 from neutronkit._quantize.repair.effort import FAST, Effort, effort_of, for_a_goal
 from neutronkit._quantize.repair.folding import fold
+from neutronkit._quantize.repair.judge import observe_streams
 from neutronkit._quantize.repair.levelling import can_level, choose_levels, levelled, observe
 from neutronkit._quantize.repair.memory import remembered
 from neutronkit._quantize.repair.network import Network, WeightedLayer
@@ -101,8 +102,11 @@ class Repairer:
         return repaired
 
     def _search(self, network: Network, samples: Samples, effort: Effort) -> Repaired:
-        options, start = self._options, Plan.calibrated(network)
+        options = self._options
         repairs, goal = options.repair != "off", float(options.error_goal or 0)
+        if goal and samples.are_streams:
+            observe_streams(network, samples.unbroken)
+        start = Plan.calibrated(network)
         settled = remembered(network) if repairs and goal else []
         search = Search(network, samples, effort, self._takes_as_convolution, settled)
         roomy = with_room(start, settled)

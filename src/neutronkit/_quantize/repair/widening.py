@@ -45,7 +45,7 @@ class Widening:
         self._keeps_ports = keeps_ports
         self._error_of = functools.cache(search.worst_error)
         self._wide: dict[Any, Grid | None] = {}
-        self._trials: list[TradePoint] = []
+        self._trials: dict[Plan, TradePoint] = {}
         self._carried: list[Any] = []
 
     def widened(self, plan: Plan, start: Plan | None) -> tuple[Plan, list[TradePoint]]:
@@ -64,7 +64,23 @@ class Widening:
                 plan = plans[quickest([self._tried(each) for each in plans], self._aim)]
             roomy = self._with_headroom(plan)
             plan = roomy if self._error_of(roomy) <= max(self._aim, self._error_of(plan)) else plan
-        return plan, trade_of(self._tried(plan), self._trials)
+            if self._try(plan) > self._goal:
+                plan = self._nearest(start)
+        return plan, trade_of(self._tried(plan), self._trials.values())
+
+    def _nearest(self, start: Plan | None) -> Plan:
+        """Of all that were tried: more wide tensors, or a repair, do not always give less error."""
+        if start:
+            self._meeting(start, self._ordered(start), lambda plan: plan)
+        trials = list(self._trials.values())
+        aim = self._within_reach(min(trial.error for trial in trials))
+        return list(self._trials)[quickest(trials, aim)]
+
+    def _within_reach(self, least: float) -> float:
+        """What to aim at, if no error is below `least`."""
+        if least <= self._aim:
+            return self._aim
+        return min(_NEAR_THE_LEAST * least, self._goal if least <= self._goal else math.inf)
 
     def _with_headroom(self, plan: Plan) -> Plan:
         """Other data has larger values and other errors, so this takes what is next to free.
@@ -90,8 +106,7 @@ class Widening:
         aim = self._aim
         if self._try(whole := self._with(plan, order)) > aim / 2:
             plan = refitted(whole)
-            if (least := self._try(plan)) > aim:
-                aim = min(_NEAR_THE_LEAST * least, self._goal if least <= self._goal else math.inf)
+            aim = self._within_reach(self._try(plan))
         plan = refitted(self._fewest(plan, (), order, aim))
         plan = self._fewest(plan, (), order[: len(plan.wide)], aim)
         return self._spared(plan, order, aim)
@@ -184,8 +199,8 @@ class Widening:
 
     def _tried(self, plan: Plan) -> TradePoint:
         count = len(plan.wide) + len(plan.adapters) + len(levelled_layers(plan.network))
-        self._trials.append(TradePoint(count, self._costs.of_plan(plan), self._error_of(plan)))
-        return self._trials[-1]
+        self._trials[plan] = TradePoint(count, self._costs.of_plan(plan), self._error_of(plan))
+        return self._trials[plan]
 
 
 def _is_port(network: Network, activation: Node) -> bool:
