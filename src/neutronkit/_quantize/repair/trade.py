@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from neutronkit._formats.record import TradePoint
 from neutronkit._quantize.repair.network import Network
 
-_MARGIN, _MARGIN_WITH_STATE = 0.9, 0.6
+_MARGIN, _MARGIN_WITH_STATE = 0.85, 0.6
 _CLEARLY_LESS = 0.97
 
 
