@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from support.checked import checked, normal
+from support.checked import checked, normal, of_any_loudness
 from support.firmware import firmware
 from support.recipes import Function
 from torch import nn
@@ -119,9 +119,7 @@ def test_repair_does_not_put_a_goal_out_of_reach():
     torch.manual_seed(0)
     model = Function(forward, bands=nn.Linear(256, 128))
     model.bands.bias.data *= 0.02
-    outcome = checked(
-        model, lambda: (torch.randn(1, 256) * 10 ** (-2 * torch.rand(())),), error_goal=0.1
-    )
+    outcome = checked(model, of_any_loudness(1, 256), error_goal=0.1)
     assert outcome.report["error_goal"]["is_met"]
     assert outcome.errors[0] < 0.1
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from support.checked import checked
+from support.checked import checked, of_any_loudness
 from support.firmware import firmware
 from support.recipes import Function, relative_error
 from torch import nn
@@ -11,10 +11,6 @@ from torch import nn
 import neutronkit as nk
 
 GOAL = 0.04
-
-
-def of_any_loudness(*shape):
-    return lambda: (torch.randn(shape) * 10 ** (-2 * torch.rand(())),)
 
 
 def normalized(**layers):

@@ -51,3 +51,7 @@ def checked(model, make_sample, count=48, runs=24, **options):
 
 def normal(*shapes):
     return lambda: tuple(torch.randn(shape) for shape in shapes)
+
+
+def of_any_loudness(*shape):
+    return lambda: (torch.randn(shape) * 10 ** (-2 * torch.rand(())),)

@@ -3,6 +3,7 @@
 import itertools
 import operator
 import warnings
+from collections.abc import Iterable, Reversible
 from typing import Any
 
 import torch
@@ -102,14 +103,29 @@ def add_constant(module: GraphModule, origin: Node, name: str, value: Tensor) ->
     return emit_constant(origin, place(module, name, value), value)
 
 
+def downstream(sources: Iterable[Node], through: Iterable[Node]) -> set[Node]:
+    """The sources, and what depends on them by way of `through`, which is in the graph's order."""
+    found = set(sources)
+    for node in through:
+        if not found.isdisjoint(node.all_input_nodes):
+            found.add(node)
+    return found
+
+
+def upstream(ends: Iterable[Node], through: Reversible[Node]) -> set[Node]:
+    """The ends, and what they depend on by way of `through`, which is in the graph's order."""
+    found = set(ends)
+    for node in reversed(through):
+        if node in found:
+            found.update(node.all_input_nodes)
+    return found
+
+
 def varying_nodes(module: GraphModule) -> set[Node]:
     """Those that depend on an input or on state."""
-    state, varying = mutated_attributes(module), set()
-    for node in module.graph.nodes:
-        is_origin = node.op == "placeholder" or (node.op == "get_attr" and node.target in state)
-        if is_origin or any(operand in varying for operand in node.all_input_nodes):
-            varying.add(node)
-    return varying
+    graph, paths = module.graph, mutated_attributes(module)
+    state = (node for node in graph.find_nodes(op="get_attr") if node.target in paths)
+    return downstream([*graph.find_nodes(op="placeholder"), *state], graph.nodes)
 
 
 def writes_of_state(module: GraphModule) -> set[Node]:

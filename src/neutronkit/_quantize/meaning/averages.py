@@ -5,16 +5,17 @@ convolution, does the same sum and may change it.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Mapping
 
 import torch
+from torch import Tensor
 from torch.fx import GraphModule, Node
 
 from neutronkit._fx import graphs
 from neutronkit._fx.nodes import arguments, emit, is_float, tensor_of
 from neutronkit._fx.origins import why_in_float
 from neutronkit._fx.qdq import input_of
-from neutronkit._quantize.meaning.glance import Evidence, glance
+from neutronkit._quantize.meaning.glance import Evidence, Glance
 
 aten = torch.ops.aten
 
@@ -38,15 +39,15 @@ def free_small_averages(model: GraphModule, evidence: Evidence) -> None:
         if is_float(node) and not why_in_float(node)
     ]
 
-    def small() -> Iterator[Node]:
-        watched = {*averages, *map(input_of, averages)}
-        seen = glance(model, evidence.samples, watched, lambda _, value: value.square().mean())
-        for node in filter(seen.__contains__, averages):
-            signal = seen[node].measures.mean().sqrt()
-            if seen[input_of(node)].noise > _LARGEST_ROUNDING_ERROR * signal > 0:
-                yield node
+    def power(_: Node, value: Tensor) -> Tensor:
+        return value.square().mean()
 
-    for node in evidence.decide("small", averages, small):
+    def is_small(node: Node, seen: Mapping[Node, Glance]) -> bool:
+        signal = seen[node].measures.mean().sqrt()
+        return bool(seen[input_of(node)].noise > _LARGEST_ROUNDING_ERROR * signal > 0)
+
+    inputs = list(map(input_of, averages))
+    for node in evidence.decide("small", model, averages, power, is_small, inputs):
         with model.graph.inserting_before(node):
             _free(model, node)
 

@@ -3,7 +3,7 @@
 import contextlib
 import math
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -34,14 +34,22 @@ class Evidence:
     verdicts: Verdicts
 
     def decide(
-        self, question: str, nodes: Collection[Node], judge: Callable[[], Iterable[Node]]
+        self,
+        question: str,
+        model: GraphModule,
+        nodes: Collection[Node],
+        measure: Callable[[Node, Tensor], Tensor],
+        holds: Callable[[Node, Mapping[Node, Glance]], bool],
+        also_seen: Collection[Node] = (),
     ) -> list[Node]:
+        """The nodes of which `holds` is true, given a glance at them and at those `also_seen`."""
         if nodes and question not in self.verdicts:
-            self.verdicts[question] = tuple(node.name for node in judge())
+            seen = _glance(model, self.samples, {*nodes, *also_seen}, measure)
+            self.verdicts[question] = tuple(x.name for x in nodes if x in seen and holds(x, seen))
         return [node for node in nodes if node.name in self.verdicts[question]]
 
 
-def glance(
+def _glance(
     model: GraphModule,
     samples: Sequence[Sample],
     nodes: Collection[Node],

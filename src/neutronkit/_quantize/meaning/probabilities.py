@@ -3,7 +3,7 @@
 Attention that is spread over 200 tokens gives each about one step.
 """
 
-from collections.abc import Iterator
+from collections.abc import Mapping
 
 import torch
 from torch import Tensor
@@ -14,7 +14,7 @@ from neutronkit._fx.nodes import arguments, is_float, is_static, tensor_of
 from neutronkit._fx.origins import Need, keep_in_float, need_of
 from neutronkit._operators.entry import feeds_weights
 from neutronkit._quantize.meaning.averages import OWN_SCALE
-from neutronkit._quantize.meaning.glance import Evidence, glance
+from neutronkit._quantize.meaning.glance import Evidence, Glance
 
 aten = torch.ops.aten
 
@@ -32,26 +32,23 @@ def refine_probabilities(model: GraphModule, evidence: Evidence, target: str) ->
         if need_of(node) is None:
             _check_limits(node, target)
     inner = [node for node in softmaxes if need_of(node) is None and feeds_weights(node)]
-
-    def too_fine() -> Iterator[Node]:
-        for node, seen in glance(model, evidence.samples, inner, _rounding_error).items():
-            if seen.measures.median() > _LARGEST_ROUNDING_ERROR:
-                yield node
-
-    for node in evidence.decide("too fine", inner, too_fine):
+    for node in evidence.decide("too fine", model, inner, _rounding_error, _is_too_fine):
         reason = "its probabilities are too small for the NPU's steps of 1/256"
         keep_in_float(node, reason, need=Need.CPU)
     on_cpu = [node for node in softmaxes if need_of(node) is Need.CPU]
     # A calibrated range cuts off a probability that is larger than any seen, and users read these.
     last = [node for node in on_cpu if not feeds_weights(node)]
-
-    def coarse() -> Iterator[Node]:
-        for node, seen in glance(model, evidence.samples, last, _rounding_error).items():
-            if seen.measures.median() <= _LARGEST_ERROR_OF_A_RESULT:
-                yield node
-
-    for node in set(on_cpu).difference(evidence.decide("coarse", last, coarse)):
+    coarse = evidence.decide("coarse", model, last, _rounding_error, _is_coarse)
+    for node in set(on_cpu).difference(coarse):
         node.meta[OWN_SCALE] = True
+
+
+def _is_too_fine(node: Node, seen: Mapping[Node, Glance]) -> bool:
+    return bool(seen[node].measures.median() > _LARGEST_ROUNDING_ERROR)
+
+
+def _is_coarse(node: Node, seen: Mapping[Node, Glance]) -> bool:
+    return bool(seen[node].measures.median() <= _LARGEST_ERROR_OF_A_RESULT)
 
 
 def _check_limits(softmax: Node, target: str) -> None:

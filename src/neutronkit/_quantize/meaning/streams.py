@@ -5,7 +5,7 @@ LayerNorm then makes as large as the rest. Additions are cheap, and the norm is 
 """
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor
@@ -16,7 +16,7 @@ from neutronkit._fx.nodes import is_float
 from neutronkit._fx.origins import Need, keep_in_float, need_of
 from neutronkit._fx.qdq import input_of
 from neutronkit._operators.entry import only_moves
-from neutronkit._quantize.meaning.glance import Evidence, glance
+from neutronkit._quantize.meaning.glance import Evidence, Glance
 
 aten = torch.ops.aten
 
@@ -45,12 +45,10 @@ def keep_uneven_streams_in_float(
         sizes = value.flatten(-len(shape)).square().mean(-1).sqrt()
         return sizes.where(sizes > 0, torch.inf).min()  # Zeros are exact.
 
-    def uneven() -> Iterator[Node]:
-        for node, seen in glance(model, evidence.samples, norms, smallest_row).items():
-            if seen.noise > _LARGEST_ROUNDING_ERROR * seen.measures.median():
-                yield node
+    def is_uneven(node: Node, seen: Mapping[Node, Glance]) -> bool:
+        return bool(seen[node].noise > _LARGEST_ROUNDING_ERROR * seen[node].measures.median())
 
-    kept = {norms[node] for node in evidence.decide("uneven", norms, uneven)}
+    kept = {norms[x] for x in evidence.decide("uneven", model, norms, smallest_row, is_uneven)}
     for node in reversed(model.graph.nodes):
         if node in kept:
             keep_in_float(node, "rows of very different sizes are normalised, so they need float")

@@ -1,7 +1,7 @@
 """Estimates the time that a run gains when some activations are wider than int8."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -24,6 +24,7 @@ _BY_NAME = {
 _BY_PART_OF_NAME = {"pool": "pool", "upsample": "pool", "softmax": "softmax", "norm": "norm"}
 _PRODUCTS = ("conv", "depthwise", "linear", "matmul")
 _IN_INTEGERS_ONLY = ("pool", "reduce")
+_OF_AN_ADAPTER = ["mul", "convert"]
 _BEFORE_LEVELLED = ["convert", "mul", "mul", "reduce", "mul", "convert"]
 _AFTER_LEVELLED = ["convert", "mul", "add", "convert"]
 
@@ -52,23 +53,18 @@ class Costs:
         """An adapter takes along the operators on its side of the activation."""
         paid = {op for each in plan.wide for op in self.operators[each]}
         beside = {op for x in plan.adapters for op in self._around(x) if not is_product(op)}
-        instructions = sum(
-            _core.layer_instructions(kind, 32, 0, shape_of(x).numel())
-            for x in plan.adapters
-            for kind in ("mul", "convert")
-        )
         adapting = math.fsum(self._added[op] for op in beside - paid)
-        return (
-            self.added_seconds(plan.wide)
-            + adapting
-            + self._levelling
-            + timing.cpu_seconds(self._target, instructions)
-        )
+        adapters = self._in_float((x, _OF_AN_ADAPTER) for x in plan.adapters)
+        return self.added_seconds(plan.wide) + adapting + self._levelling + adapters
 
     def of_levelling(self, layers: Collection[WeightedLayer]) -> float:
         """Layers with the same input share the work before them."""
         steps = [(x, _BEFORE_LEVELLED) for x in dict.fromkeys(layer.x for layer in layers)]
         steps += [(layer.node, _AFTER_LEVELLED) for layer in layers]
+        return self._in_float(steps)
+
+    def _in_float(self, steps: Iterable[tuple[Node, Sequence[str]]]) -> float:
+        """The time of these kinds of operator, each on a tensor of its node's size."""
         instructions = sum(
             _core.layer_instructions(kind, 32, 0, shape_of(x).numel())
             for x, kinds in steps

@@ -29,7 +29,9 @@ class Judge:
         return float((a - b).norm() / b.norm()) if b.any() else 0.0
 
     def _outputs(self, plan: Plan) -> list[list[Tensor]]:
-        return [list(each) for each in zip(*(_outputs(plan, x) for x in self._runs), strict=True)]
+        return [
+            list(each) for each in zip(*(_outputs_of_run(plan, x) for x in self._runs), strict=True)
+        ]
 
 
 class JudgeOfStreams(Judge):
@@ -63,7 +65,7 @@ def observe_streams(network: Network, runs: Sequence[Sequence[Batch]]) -> None:
         network.observers[node](torch.stack(seen.aminmax()))
 
 
-def _outputs(plan: Plan, steps: Sequence[Batch]) -> list[Tensor]:
+def _outputs_of_run(plan: Plan, steps: Sequence[Batch]) -> list[Tensor]:
     """Each has a row for each sample of each step."""
     network = plan.network
     results: dict[Node, list[Tensor]] = {node: [] for node in network.outputs}

@@ -22,14 +22,11 @@ def accumulating(network: Network) -> Iterator[Node]:
 
     Rounding would lose a slow change there altogether, and no range is sure to hold.
     """
+    others = list(itertools.filterfalse(is_product, network.after_state))
     for write in network.writes:
-        after = {graphs.behind_observers(write.all_input_nodes[0])}
-        for node in itertools.filterfalse(is_product, network.after_state):
-            after.update([node] * (not after.isdisjoint(node.all_input_nodes)))
-        before = set(write.all_input_nodes[1:]) & after
-        for node in reversed(network.after_state):
-            before.update(after.intersection(node.all_input_nodes * (node in before)))
-        yield from before
+        after = graphs.downstream([graphs.behind_observers(write.all_input_nodes[0])], others)
+        on_the_way = [node for node in others if node in after]
+        yield from after & graphs.upstream(write.all_input_nodes[1:], on_the_way)
 
 
 def remembered(network: Network) -> list[Any]:
@@ -46,7 +43,4 @@ def remembered(network: Network) -> list[Any]:
 
 
 def _before_state(network: Network) -> set[Node]:
-    before = set(network.writes)
-    for node in reversed(network.nodes):
-        before.update(node.all_input_nodes * (node in before))
-    return before
+    return graphs.upstream(network.writes, network.nodes)

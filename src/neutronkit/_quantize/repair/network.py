@@ -131,10 +131,7 @@ class Network:
     @functools.cached_property
     def after_state(self) -> dict[Node, None]:
         """State, and the nodes that depend on it, in order."""
-        after = dict.fromkeys(x for x in self.varying if x.op == "get_attr")
-        for node in self.nodes[:-1]:
-            if any(x in after for x in node.all_input_nodes):
-                after[node] = None
+        after = graphs.downstream((x for x in self.varying if x.op == "get_attr"), self.nodes[:-1])
         return dict.fromkeys(node for node in self.nodes if node in after)
 
     def _run(
